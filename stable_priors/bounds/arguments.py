@@ -20,13 +20,13 @@ FEWEST_EXAMPLES = 8  # Maurer's 2 sqrt(m) is proved from here on
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LEAST_COUNT = {"m": FEWEST_EXAMPLES, "n": 1, "draws": 1, "errors": 0}
+_LEAST_COUNT = {"m": FEWEST_EXAMPLES, "n": 1, "draws": 1, "errors": 0, "folds": 2}
 _CHECKS: dict[str, Callable[..., None]] = {
     **{name: partial(check_count, least) for name, least in _LEAST_COUNT.items()},
     **dict.fromkeys(("q", "mean", "risk", "gibbs_risk", "rademacher"), check_unit),
     **dict.fromkeys(("log_eta", "log_prior_delta"), check_log_probability),
     **dict.fromkeys(("c", "kl", "mu", "distance", "sensitivity", "epsilon", "g"), check_non_negative),
-    **dict.fromkeys(("alpha", "log_cover", "log_hypotheses", "log_moment"), check_non_negative),
+    **dict.fromkeys(("alpha", "log_cover", "log_hypotheses", "log_moment", "leak"), check_non_negative),
     **dict.fromkeys(("beta", "d_inf", "transductive", "absolute", "diamond"), check_non_negative),
     "delta": check_probability,
     **dict.fromkeys(("sigma", "lam", "rate", "ratio"), check_positive),

@@ -15,7 +15,7 @@ from stable_priors.bounds.arguments import FEWEST_EXAMPLES as FEWEST_EXAMPLES
 from stable_priors.bounds.arguments import checked
 from stable_priors.bounds.numerics import check_count, check_non_negative, check_positive, check_unit
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
-from stable_priors.bounds.rules import MaxDivergence, Rule, StableCentre, Terms, Unseen
+from stable_priors.bounds.rules import Jackknife, MaxDivergence, Rule, StableCentre, Terms, Unseen
 from stable_priors.bounds.theorems import Divergence
 
 
@@ -40,6 +40,19 @@ def cross_fit(risk: float, kls: Sequence[float], fold_sizes: Sequence[int], delt
         check_non_negative(kls=kl)
         check_count(FEWEST_EXAMPLES, fold_sizes=size)
     return _evaluate(Unseen(tuple(map(int, fold_sizes))), risk, math.fsum(kls), delta)
+
+
+@checked
+def jackknife(risk: float, kl: float, m: int, delta: float, *, folds: int, leak: float) -> float:
+    """Bound the true risk under a prior that sees the sample only through one random release.
+
+    kl(risk || L) <= (KL + leak + ln(2 sqrt(m)) + folds ln(1 / delta)) / m
+
+    With no leak, and `kl` summed over the folds, it also bounds one posterior under cross-fitted priors.
+    """
+    if folds > m:
+        raise ValueError(f"folds must be at most m = {m}, got {folds}")
+    return _evaluate(Jackknife(m, folds, leak), risk, kl, delta)
 
 
 @checked

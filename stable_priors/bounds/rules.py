@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import InstanceOf
 
 from stable_priors.bounds.kl import catoni_rate, invert, relaxed
-from stable_priors.bounds.numerics import Real, namespace, round_up
+from stable_priors.bounds.numerics import Real, check_count, namespace, round_up
 from stable_priors.bounds.radii import Radius
 
 
@@ -138,6 +138,40 @@ class Unseen(KlRule):
 
 
 @dataclass(frozen=True)
+class Jackknife(KlRule):
+    """A prior that sees the sample only through one random release, which pays for what it leaks.
+
+    complexity = KL + leak + ln(2 sqrt(m)) + ln(mixed) + F ln(1 / (mixed delta))
+
+    Attributes:
+        m: The number of examples.
+        folds: F, the number of folds.
+        leak: The sum over the folds of the log ratio of the release's density to its density without that
+            fold. One that is not finite counts as infinite, and a negative one as 0.
+        mixed: The factor of the ledger's candidates that shape only the prior, and not the release. The
+            ledger must have divided delta by it, since F - 1 of those F charges are given back.
+    """
+
+    m: int
+    folds: int
+    leak: Real
+    mixed: int = 1
+    name: Literal["jackknife"] = "jackknife"
+
+    def __post_init__(self) -> None:
+        check_count(1, folds=self.folds, mixed=self.mixed)
+
+    def complexity(self, terms: Terms, log_delta: float) -> Real:
+        mixture = math.log(self.mixed)
+        # A delta of 1 / mixed or more cannot have been divided by mixed, so nothing is given back.
+        log_release = log_delta + mixture if log_delta + mixture < 0 else log_delta
+        return terms.kl + _charged(self.leak) + (_confidence_cost(self.m, self.folds * log_release) + mixture)
+
+    def described(self) -> dict[str, Any]:
+        return super().described() | {"leak": _charged(self.leak)}
+
+
+@dataclass(frozen=True)
 class StableCentre(KlRule):
     """A Gaussian prior whose centre lies within r standard deviations of one that ignores S.
 
@@ -179,6 +213,15 @@ class MaxDivergence(KlRule):
         root_k = self.epsilon * math.sqrt(self.m / 8)
         tail = namespace(terms.kl).sqrt(terms.kl + math.log(2 * self.m + 1) - log_share)
         return terms.kl + root_k * (root_k + 2 * tail) + _confidence_cost(self.m, log_share)
+
+
+def _charged(leak: Real) -> Real:
+    """The leak that is paid for. Unless it is traced it is a float, so that a certificate is in float64."""
+    try:
+        return max(float(leak), 0.0) if math.isfinite(leak) else math.inf
+    except TypeError:
+        xp = namespace(leak)
+        return xp.where(xp.isfinite(leak), xp.maximum(leak, 0), math.inf)
 
 
 def _confidence_cost(m: int, log_delta: float) -> float:

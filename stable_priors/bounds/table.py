@@ -7,11 +7,12 @@ from pydantic import TypeAdapter
 
 from stable_priors.bounds.binomial import HoldOut
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
-from stable_priors.bounds.rules import MaxDivergence, Rule, StableCentre, Unseen
+from stable_priors.bounds.rules import Jackknife, MaxDivergence, Rule, StableCentre, Unseen
 from stable_priors.bounds.theorems import Theorem4, Theorem5, Theorem6
 
 RULES: dict[str, type[Rule]] = {
-    rule.name: rule for rule in (Unseen, StableCentre, MaxDivergence, Theorem4, Theorem5, Theorem6, HoldOut)
+    rule.name: rule
+    for rule in (Unseen, Jackknife, StableCentre, MaxDivergence, Theorem4, Theorem5, Theorem6, HoldOut)
 }
 RADII: dict[str, type[Radius]] = {radius.name: radius for radius in (BoundedDifferences, OneStepVariance)}
 

@@ -12,7 +12,7 @@ from stable_priors._util.meanings import MEANINGS
 
 T = TypeVar("T", bound=type)
 Name = Literal[
-    "kl-inverse", "monte-carlo", "maurer", "cross-fit", "renyi-stable",
+    "kl-inverse", "monte-carlo", "maurer", "cross-fit", "jackknife", "renyi-stable",
     "gaussian-stable", "gaussian-one-step", "gaussian-shards",
     "mcallester", "catoni", "germain", "thiemann", "finite-class", "donsker-varadhan",
     "hold-out", "majority-vote",
@@ -43,6 +43,8 @@ class Command:
     delta: float | None = None
     kls: tuple[float, ...] | None = None
     fold_sizes: tuple[int, ...] | None = None
+    folds: int | None = None
+    leak: float | None = None
     sensitivity: float | None = None
     distance: float | None = None
     sigma: float | None = None

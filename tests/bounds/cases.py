@@ -56,6 +56,8 @@ def arguments(name, seed):
         "gibbs_risk": risk,
         "risks": [risk, *random.random(2).tolist()],
         "prior": random.dirichlet(np.ones(3)).tolist(),
+        "folds": round(spread(2, min(m, 64))),
+        "leak": spread(1e-3, m),
     }
     taken = inspect.signature(getattr(bounds, name)).parameters
     return {key: values[key] for key in taken if key != "log_moment"}  # a named comparator has its own

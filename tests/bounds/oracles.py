@@ -43,6 +43,10 @@ def cross_fit(risk, kls, fold_sizes, delta):
     return kl_inverse(risk, (sum(kls) + sum(ln(2 * sqrt(m) / delta) for m in fold_sizes)) / sum(fold_sizes))
 
 
+def jackknife(risk, kl, m, delta, folds, leak):
+    return kl_inverse(risk, (kl + leak + ln(2 * sqrt(m)) + folds * ln(1 / delta)) / m)
+
+
 def gaussian_stable(risk, kl, m, delta, sensitivity, distance, sigma):
     r = sensitivity / sigma * sqrt(m) * (1 / sqrt(2) + sqrt(ln(2 / delta) / 2))
     return maurer(risk, kl + distance / sigma * r + r**2 / 2, m, delta / 2)
