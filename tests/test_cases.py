@@ -174,7 +174,7 @@ def test_other_runs_on_the_same_data_are_priced(run, capsys):
 
     def at_half_delta(line):
         risk = sp.bounds.monte_carlo(line.risk.mean, line.risk.draws, 0.005 / 2)
-        return sp.bounds.cross_fit(risk, [line.terms.kl, 0], line.rule.fold_sizes, 0.045 / 2)
+        return sp.bounds.jackknife(risk, line.terms.kl, line.rule.m, 0.045 / 2, folds=2, leak=0)
 
     stated = float(re.search(r"holds 2 runs on these data.* and ([\d.]+) as the best", said)[1])
     assert stated == pytest.approx(min(at_half_delta(r.certificate) for r in (first, second)), abs=2e-4)

@@ -33,6 +33,8 @@ def cross_fit(risk: float, kls: Sequence[float], fold_sizes: Sequence[int], delt
     """Bound the true risk of a posterior, given its KL to a prior built without each fold.
 
     kl(risk || L) <= sum_k [KL_k + ln(2 sqrt(m_k) / delta)] / m
+
+    This also covers a posterior for each fold. For a single one, `jackknife` with no leak is tighter.
     """
     if not 0 < len(kls) == len(fold_sizes):
         raise ValueError(f"kls and fold_sizes need one entry a fold, got {len(kls)} and {len(fold_sizes)}")

@@ -124,6 +124,8 @@ class Unseen(KlRule):
     """One prior for each fold, built without that fold. A single fold is Maurer's bound.
 
     complexity = sum_k [KL(Q || P_k) + ln(2 sqrt(m_k) / delta)]
+
+    Each fold may have its own posterior.
     """
 
     fold_sizes: tuple[int, ...]
@@ -135,6 +137,29 @@ class Unseen(KlRule):
 
     def complexity(self, terms: Terms, log_delta: float) -> Real:
         return terms.kl + math.fsum(_confidence_cost(size, log_delta) for size in self.fold_sizes)
+
+
+@dataclass(frozen=True)
+class CrossFitted(KlRule):
+    """One prior for each of F folds, built without that fold, and one posterior for them all.
+
+    complexity = sum_k KL(Q || P_k) + ln(2 sqrt(m)) + F ln(1 / delta)
+    """
+
+    fold_sizes: tuple[int, ...]
+    name: Literal["cross-fit"] = "cross-fit"
+
+    @property
+    def m(self) -> int:  # type: ignore[override]
+        return sum(self.fold_sizes)
+
+    def complexity(self, terms: Terms, log_delta: float) -> Real:
+        return terms.kl + _confidence_cost(self.m, len(self.fold_sizes) * log_delta)
+
+
+def fold_by_fold(rule: Rule) -> Rule:
+    """Loosen the cross-fit rule to `Unseen`, which the same grounds earn. Any other rule stays as it is."""
+    return Unseen(rule.fold_sizes) if isinstance(rule, CrossFitted) else rule
 
 
 @dataclass(frozen=True)

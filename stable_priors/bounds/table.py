@@ -7,12 +7,22 @@ from pydantic import TypeAdapter
 
 from stable_priors.bounds.binomial import HoldOut
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
-from stable_priors.bounds.rules import Jackknife, MaxDivergence, Rule, StableCentre, Unseen
+from stable_priors.bounds.rules import CrossFitted, Jackknife, MaxDivergence, Rule, StableCentre, Unseen
 from stable_priors.bounds.theorems import Theorem4, Theorem5, Theorem6
 
 RULES: dict[str, type[Rule]] = {
     rule.name: rule
-    for rule in (Unseen, Jackknife, StableCentre, MaxDivergence, Theorem4, Theorem5, Theorem6, HoldOut)
+    for rule in (
+        Unseen,
+        CrossFitted,
+        Jackknife,
+        StableCentre,
+        MaxDivergence,
+        Theorem4,
+        Theorem5,
+        Theorem6,
+        HoldOut,
+    )
 }
 RADII: dict[str, type[Radius]] = {radius.name: radius for radius in (BoundedDifferences, OneStepVariance)}
 

@@ -20,7 +20,7 @@ from stable_priors.bounds import gaussian_l1, gibbs_epsilon, lemma1, lemma4, lem
 from stable_priors.bounds.categorical import gibbs, normalise
 from stable_priors.bounds.epsilon import theorem6_epsilon
 from stable_priors.bounds.numerics import Real
-from stable_priors.bounds.rules import GapRule, MaxDivergence, Rule, Unseen
+from stable_priors.bounds.rules import CrossFitted, GapRule, MaxDivergence, Rule, Unseen
 from stable_priors.bounds.theorems import (
     Theorem1,
     Theorem2,
@@ -79,7 +79,12 @@ def _unstable(fold_risks: Real) -> Iterator[Case]:
     """Priors that ignore the sample, ignore one fold, or jump to the best hypothesis."""
     risks = fold_risks.mean(1)
     yield "uniform prior", gibbs(risks, 0.0), {"Maurer": Unseen((M,)), **classical.rules(M)}
-    yield "Gibbs on the other fold", gibbs(fold_risks[:, ::-1], 30.0), {"cross-fit": Unseen((M // 2, M // 2))}
+    halves = M // 2, M // 2
+    yield (
+        "Gibbs on the other fold",
+        gibbs(fold_risks[:, ::-1], 30.0),
+        {"cross-fit": Unseen(halves), "cross-fit, one posterior": CrossFitted(halves)},
+    )
     # There are only |H| such priors, so they are their own cover at scale 0.
     best = np.eye(HYPOTHESES)[risks.argmin(1)]
     yield (

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from stable_priors._runtime.weights import Weights, add, normal_like, size, unstack
+from stable_priors._util.extensions import is_ours
 from stable_priors.bounds.epsilon import theorem6_epsilon
 from stable_priors.bounds.numerics import Real, namespace
 from stable_priors.bounds.radii import Radius
-from stable_priors.bounds.rules import Rule, StableCentre
+from stable_priors.bounds.rules import CrossFitted, Rule, StableCentre
 from stable_priors.bounds.theorems import Theorem6, log_prior_delta_limit
 from stable_priors.distributions.member import Member
 from stable_priors.distributions.point import Point
@@ -108,6 +109,12 @@ class GaussianFamily(Family):
 
     def kl(self, posterior: Posterior, at: Location) -> Real:
         return posterior.gaussian_kl(at)
+
+    def unseen_rule(self, fold_sizes: tuple[int, ...]) -> Rule:
+        # A subclass may hold each fold's prior against a different posterior.
+        return (
+            CrossFitted(fold_sizes) if fold_sizes[1:] and is_ours(self) else super().unseen_rule(fold_sizes)
+        )
 
     def stable_rule(self, m: int, u: Real, p: int, radius: Radius) -> Rule:
         return StableCentre(m, u, radius)

@@ -130,7 +130,8 @@ def certificates(
         prior.family.require_suited(task, sample)
     risks, imprint, made = risks_under(task, sample, priors, fitted, draws, seed), checksum(sample), {}
     for name, prior in priors.items():
-        posterior, rule, counted = prior.posterior(fitted), prior.rule(), prior.grounds.counted(sample)
+        posterior, counted = prior.posterior(fitted), prior.grounds.counted(sample)
+        rule = prior.rule(posterior)
         measured = dict(_statistics(task, sample, prior, posterior, draws, seed))
         if beyond := [key for key, one in measured.items() if one.mean > 1]:
             raise ValueError(f"the statistic {beyond[0]!r} must stay in [0, 1], and was above 1")
@@ -223,7 +224,8 @@ def _first_of_each(*premises: Premise) -> tuple[Premise, ...]:
 def _estimate(
     task: Task, sample: Sample, prior: Prior, fitted: Fitted, budget: Budget, draws: int, seed: Any
 ) -> Estimate:
-    sample, posterior, rule = jax.device_put(sample), _posterior(task, prior, fitted), prior.rule()
+    sample, posterior = jax.device_put(sample), _posterior(task, prior, fitted)
+    rule = prior.rule(posterior)
     ledger = budget.ledger(rule, prior.candidates, is_exact=posterior.is_fixed)
 
     def limit(measured: Measurement, name: str | None = None) -> Real:

@@ -13,7 +13,7 @@ from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.numerics import Real, check_non_negative, check_positive, namespace
 from stable_priors.bounds.own import OwnRule
 from stable_priors.bounds.radii import Radius
-from stable_priors.bounds.rules import Rule, Terms
+from stable_priors.bounds.rules import Rule, Terms, fold_by_fold
 from stable_priors.distributions.protocols import Family, Fitted, Location, Posterior
 from stable_priors.distributions.table import FAMILIES, THEOREM_FAMILIES
 from stable_priors.priors.grounds import Grounds
@@ -77,11 +77,13 @@ class Prior:
     def ladders(self) -> tuple[Ladder, Ladder]:
         return self.sigmas or Ladder.fixed(self.sigma), self.scales or Ladder.fixed(1.0)
 
-    def rule(self) -> Rule:
+    def rule(self, posterior: Posterior | None = None) -> Rule:
         """Return the rule that bounds a posterior under this prior. JAX can differentiate its `bound`."""
         earn = self.grounds.theorem if self.is_for_theorem else self.grounds.rule
         earned = earn(self.family, self.location)
-        return replace(self.own_rule, earned=earned) if self.own_rule else earned
+        if self.own_rule:  # whose proof may rest on each fold's own inequality
+            return replace(self.own_rule, earned=fold_by_fold(earned))
+        return fold_by_fold(earned) if posterior is not None and posterior.by_fold() else earned
 
     def with_rule(self, rule: OwnRule) -> Self:
         """Return this prior under a rule of your own, which must name its grounds."""

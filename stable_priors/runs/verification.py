@@ -11,6 +11,7 @@ import optax
 from stable_priors._runtime.weights import unstack
 from stable_priors._util.extensions import is_ours
 from stable_priors._util.optional import known
+from stable_priors.bounds.rules import Unseen, fold_by_fold
 from stable_priors.certificate import Certificate
 from stable_priors.data.datasets import Dataset
 from stable_priors.distributions.gaussian import Gaussian
@@ -123,6 +124,8 @@ def _findings(
     except (ValueError, TypeError) as error:
         yield Finding("rule", False, f"the settings do not lead to this run: {error}")
         return
+    if isinstance(result.certificate.rule, Unseen):  # a cross-fit run may name the looser of its two rules
+        derived[HEADLINE] = replace(derived[HEADLINE], rule=fold_by_fold(derived[HEADLINE].rule))
     stored = {HEADLINE: result.certificate, **result.theorems}
     yield _rule(stored, derived, result.format)
     yield compare("kl", "recomputed from the stored weights", _terms(stored), _terms(derived))

@@ -9,7 +9,15 @@ import pytest
 
 from stable_priors import bounds
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance
-from stable_priors.bounds.rules import Jackknife, KlRule, MaxDivergence, StableCentre, Terms, Unseen
+from stable_priors.bounds.rules import (
+    CrossFitted,
+    Jackknife,
+    KlRule,
+    MaxDivergence,
+    StableCentre,
+    Terms,
+    Unseen,
+)
 from stable_priors.bounds.theorems import Theorem1, Theorem3, Theorem4, Theorem5, Theorem6
 from tests.bounds.cases import arguments
 
@@ -42,6 +50,7 @@ def test_float32_arguments_are_widened():
 M = 50_000
 RULES = {
     "unseen": lambda u: Unseen((M // 2, M // 2)),
+    "cross-fit": lambda u: CrossFitted((M // 2, M // 2)),
     "jackknife": lambda u: Jackknife(M, 8, 1e5 * u, 20),
     "stable centre": lambda u: StableCentre(M, u, BoundedDifferences(M)),
     "one step": lambda u: StableCentre(M, u, OneStepVariance(M, 10 * u)),

@@ -10,6 +10,7 @@ import pytest
 
 import stable_priors as sp
 from stable_priors._runtime.checksums import checksum
+from stable_priors.bounds.rules import CrossFitted, Unseen
 from stable_priors.evaluation.assessment import HEADLINE
 from stable_priors.pipeline.problem import prepare
 from stable_priors.pipeline.run import assess_run
@@ -57,6 +58,23 @@ def test_a_run_loads_as_it_was_and_stands(stored, copy):
     )
     np.testing.assert_array_equal(loaded.predict(x, seed=3), result.predict(x, seed=3))
     assert failures(copy) == (0, set())
+
+
+@pytest.mark.parametrize(
+    ("kind", "earned", "named", "status"),
+    [
+        ("cross-fit", CrossFitted((1000, 1000)), Unseen((1000, 1000)), 0),
+        ("cross-fit", CrossFitted((1000, 1000)), Unseen((2000,)), 1),
+        ("fold-mixture", Unseen((1000, 1000)), CrossFitted((1000, 1000)), 1),
+    ],
+)
+def test_a_folder_may_name_another_rule_only_if_its_grounds_earn_it(kind, earned, named, status, tmp_path):
+    result = certify(prior=kind, settings=one_rate(kind))
+    assert result.certificate.rule == earned
+    renamed = replace(result.certificate, rule=named)
+    folders.save(replace(result, certificate=renamed), tmp_path, None)
+    assert sp.load(tmp_path).certificate.bound == renamed.bound
+    assert failures(tmp_path) == (status, {"rule"} if status else set())
 
 
 @pytest.mark.parametrize("kind", RECIPES)

@@ -14,11 +14,12 @@ import stable_priors as sp
 from stable_priors._runtime.stages import stage
 from stable_priors._runtime.weights import flatten
 from stable_priors._util.memo import remembering
-from stable_priors.bounds.rules import Unseen
+from stable_priors.bounds.rules import CrossFitted, Unseen
+from stable_priors.distributions.gaussian import GaussianFamily
 from stable_priors.evaluation.assessment import risks_under
 from stable_priors.priors.kinds import RECIPES
 from tests.small import blobs
-from tests.stages.own import SIGMAS, Shifted, descended
+from tests.stages.own import SIGMAS, McAllester, Shifted, descended
 
 SAMPLE = sp.data.Sample(*blobs(400))
 TASK = sp.models.task("linear", SAMPLE)
@@ -162,6 +163,28 @@ def test_a_users_grounds_are_named_and_need_their_word(fitted, is_proved):
     certificate = assess(prior, fitted[1])
     assert certificate.grade == ("certified" if is_proved else "estimate")
     assert any("pretrained" in premise.text for premise in certificate.premises)
+
+
+def test_only_one_posterior_under_our_own_gaussians_gets_the_tighter_cross_fit_rule(fitted):
+    @dataclass(frozen=True)
+    class OwnFamily(GaussianFamily):
+        pass
+
+    @dataclass(frozen=True)
+    class OwnBound(McAllester):
+        grounds = ("cross-fit",)
+
+    @jax.tree_util.register_dataclass
+    @dataclass(frozen=True)
+    class InParts(sp.Gaussian):
+        def by_fold(self):
+            return [sp.Gaussian(self.mean, self.scale)] * 2
+
+    (prior, posterior), each = fitted, Unseen((200, 200))
+    assert assess(prior, posterior).rule == CrossFitted((200, 200))
+    assert assess(prior, InParts(posterior.mean, posterior.scale)).rule == each
+    assert replace(prior, family=OwnFamily()).rule() == prior.with_rule(OwnBound()).rule().earned == each
+    assert CONSTRUCTORS["split"](SAMPLE, 0).rule() == Unseen((200,))
 
 
 def test_an_own_family_has_the_kl_and_the_risk_of_the_gaussian_that_it_is():
