@@ -17,7 +17,7 @@ from stable_priors.report.siblings import cost_of_choosing
 from stable_priors.runs.resuming import run_into
 from stable_priors.runs.siblings import siblings
 from stable_priors.settings.config import ConfigSource, configure
-from stable_priors.settings.tables import Provenance
+from stable_priors.settings.tables import Predictor, Provenance
 
 
 def certify(
@@ -26,6 +26,7 @@ def certify(
     y: Any,
     *,
     prior: str | Recipe | type[Recipe] | None = None,
+    predictor: Predictor | None = None,
     delta: float | None = None,
     seed: int | None = None,
     params: Any = None,
@@ -45,7 +46,7 @@ def certify(
     config: ConfigSource = None,
     out: str | Path | None = None,
 ) -> Result:
-    """Train a randomised predictor on (x, y), and bound its true risk.
+    """Train a predictor on (x, y), and bound its true risk.
 
     Args:
         model: A built-in's name, a Linen module, an NNX module or a function from `nnx.Rngs` to one, a
@@ -53,7 +54,9 @@ def certify(
         x: One row of real numbers, or one image, for each example.
         y: One label for each example: whole numbers or words. With `loss`, floats are regression targets.
         prior: A kind's name, a `CrossFit`, `Split` or `Stable`, or a `Recipe` of your own. By default
-            "proved" for "linear", "split" for "binary" and "cross-fit" for any other network.
+            "proved" for "linear", "split" for "binary" and "trajectory" or "cross-fit" for any other network.
+        predictor: "random" draws fresh weights for each input, and is the default. "fixed" is one network
+            with its exact risk, and by default takes the trajectory prior.
         delta: The probability that the bound is allowed to be wrong; by default 0.05.
         seed: Fixes every random choice; by default 0.
         params: Some or all of the model's arrays. The rest are drawn from `seed`.
@@ -76,7 +79,13 @@ def certify(
         out: A run folder to write. Unless the run has code of the user's, the same call resumes it if it
             was interrupted, and returns it if it is whole.
     """
-    arguments = {"features.kind": features, "delta": delta, "seed": seed, "tune_for": tune_for}
+    arguments = {
+        "features.kind": features,
+        "delta": delta,
+        "seed": seed,
+        "tune_for": tune_for,
+        "predictor": predictor,
+    }
     parts: dict[str, Any] = {
         "params": params,
         "weights": weights,

@@ -27,7 +27,7 @@ from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.recipe import Recipe
 from stable_priors.runs.destination import writable_folder
 from stable_priors.settings.config import ConfigSource, configure
-from stable_priors.settings.tables import Provenance
+from stable_priors.settings.tables import Predictor, Provenance
 
 HOLD_OUT = "hold-out"
 KINDS = tuple(RECIPES)
@@ -55,6 +55,7 @@ def compare(
     y: Any,
     *,
     priors: Priors | None = None,
+    predictor: Predictor | None = None,
     delta: float | None = None,
     seed: int | None = None,
     params: Any = None,
@@ -82,7 +83,13 @@ def compare(
         priors: What `certify` takes as `prior`, in a list or by label. By default, every kind.
         out: A folder in which to write compare.csv, compare.pdf and compare.png.
     """
-    arguments = {"features.kind": features, "delta": delta, "seed": seed, "tune_for": tune_for}
+    arguments = {
+        "features.kind": features,
+        "delta": delta,
+        "seed": seed,
+        "tune_for": tune_for,
+        "predictor": predictor,
+    }
     parts: dict[str, Any] = {
         "params": params,
         "weights": weights,

@@ -20,7 +20,8 @@ class OwnRule(Rule, Extension):
 
     Attributes:
         grounds: The priors that the proof covers: "unseen" has not seen the examples counted, "cross-fit" has
-            one centre for each fold, and "stable" has seen them all. Any other prior is refused.
+            one centre for each fold, "stable" has seen them all, and "jackknife" has seen noisy releases.
+            Any other prior is refused.
         earned: The rule that the prior has by itself, filled in for you. Most have a `complexity`.
             For a cross-fitted prior it is the sum of each fold's, as in `bounds.cross_fit`.
     """

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stable_priors.cli.options import Options, start_jax
-from stable_priors.settings.tables import TheoremName
+from stable_priors.settings.tables import Predictor, TheoremName
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,8 @@ class Command(Options):
 
     priors: tuple[str, ...] | None = None
     """Kinds of prior, or package.module:factory; every kind by default. The hold-out row is always added."""
+    predictor: Predictor | None = None
+    """With fixed, only the kinds that certify one network have a bound."""
     tune_for: TheoremName | None = None
     """Report this theorem for each stable prior, and tune for it."""
     delta: float | None = None
@@ -21,7 +23,7 @@ class Command(Options):
     """Write compare.csv, compare.pdf and compare.png in this folder."""
 
     def run(self) -> int:
-        config = self.settings(tune_for=self.tune_for, delta=self.delta)
+        config = self.settings(predictor=self.predictor, tune_for=self.tune_for, delta=self.delta)
 
         from rich.console import Console
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stable_priors._util.text import printable
 from stable_priors.cli.options import Options, start_jax
-from stable_priors.settings.tables import TheoremName
+from stable_priors.settings.tables import Predictor, TheoremName
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,11 @@ class Command(Options):
     """Train a prior and a posterior, certify the posterior, and write a run folder."""
 
     prior: str | None = None
-    """proved, measured, cross-fit, split, fold-mixture, data-free, shards, laplace, grid, compression,
-    hold-out or package.module:name. By default, proved for linear, split for binary, or else cross-fit."""
+    """proved, measured, trajectory, cross-fit, split, fold-mixture, data-free, shards, laplace, grid,
+    compression, hold-out or package.module:name. By default, proved for linear, split for binary, or else
+    trajectory or cross-fit."""
+    predictor: Predictor | None = None
+    """Fresh weights for each input (the default), or one fixed network."""
     tune_for: TheoremName | None = None
     """Make this theorem the headline, and tune prior and posterior for it."""
     delta: float | None = None
@@ -24,7 +27,9 @@ class Command(Options):
     """The run folder; by default a new one under runs/."""
 
     def run(self) -> int:
-        config = self.settings(**{"prior.kind": self.prior, "tune_for": self.tune_for, "delta": self.delta})
+        config = self.settings(
+            **{"prior.kind": self.prior}, predictor=self.predictor, tune_for=self.tune_for, delta=self.delta
+        )
 
         from rich.console import Console
 

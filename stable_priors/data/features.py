@@ -26,6 +26,7 @@ FITTED = ("scale", "standardise", "pca", "scattering")
 
 _CHUNK_VALUES = 2**15  # input values in a chunk: few enough for the work on them to stay in a CPU's cache
 _MAX_CHUNK_ROWS = 256
+_FEWEST_SET_ASIDE, _FEWEST_GROUPS_SET_ASIDE, _MOST_SET_ASIDE = 20, 5, 3000
 _MOST_ANCHORS = 4096
 _KERNEL = "kernel_"  # starts the names of the kernel stage's arrays
 _BEFORE = ("table", "origin", "unit")  # the arrays that act before float32
@@ -119,6 +120,13 @@ def fit_features(settings: FeatureSettings, x_aside: ArrayLike | Table, recentre
     if settings.kernel:
         fitted |= _fit_kernel(settings, np.asarray(_normalise(raw[:_MOST_ANCHORS], fitted)))
     return FeatureMap(settings, fitted | origin | ({"table": encoding.to_array()} if encoding else {}))
+
+
+def default_set_aside(examples: int, are_groups: bool = False) -> int:
+    """How many examples the slice gets."""
+    return min(
+        max(examples // 20, _FEWEST_GROUPS_SET_ASIDE if are_groups else _FEWEST_SET_ASIDE), _MOST_SET_ASIDE
+    )
 
 
 def _arranged(rows: NDArray[Any], settings: FeatureSettings) -> NDArray[Any]:

@@ -26,7 +26,7 @@ from stable_priors.settings.tables import DescentSettings, Schedule
 
 Objective = Callable[[Weights], jax.Array]  # from weights to a batch's mean training loss
 
-_OPTIMISERS: dict[str, Callable[[Any], optax.GradientTransformation]] = {
+OPTIMISERS: dict[str, Callable[[Any], optax.GradientTransformation]] = {
     "sgd": optax.sgd,
     "momentum": partial(optax.sgd, momentum=0.9),
     "adam": optax.adam,
@@ -110,7 +110,7 @@ class Descent:
             return self.optimiser
         cosine = optax.cosine_decay_schedule(self.learning_rate, max(self.steps, 1))
         rate = cosine if self.schedule == "cosine" else self.learning_rate
-        return _OPTIMISERS[self.optimiser](rate)
+        return OPTIMISERS[self.optimiser](rate)
 
 
 @jax.jit

@@ -32,12 +32,12 @@ class Point(Posterior, Fitted):
         return bool(shapes(self.mean) == shapes(like))
 
     def remark(self) -> str:
-        return "whose weights were trained on other examples"
+        return "that always uses its trained weights"
 
 
 @dataclass(frozen=True)
 class PointFamily(Family):
-    """A prior that is one predictor. The posterior can only be the same one, so this is a hold-out bound."""
+    """A prior that is one predictor. The posterior can only be the same one, and its KL is 0."""
 
     zero_one: bool = False  # whether each example's loss is 0 or 1
 

@@ -24,7 +24,7 @@ from stable_priors.settings.tables import BUILT_IN, CHECKED, CUSTOM, ModelSettin
 _SIZES = {
     "linear": ("bias",),
     "mlp": ("hidden", "activation"),
-    "cnn": ("channels", "dense", "activation"),
+    "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation"),
     "lenet5": ("activation",),
     "binary": ("hidden",),
 }
@@ -72,7 +72,7 @@ def task(
         outputs: Whether your classifier returns "logits" or "probabilities"; by default, read off its code.
         integers: Whether an x that is one array of whole numbers reaches your model as it is, or as floats;
             by default, read off its code.
-        **sizes: A built-in's `hidden`, `channels`, `dense`, `activation` or `bias`.
+        **sizes: A built-in's settings, such as `hidden`, `channels`, `dense`, `activation` or `bias`.
 
     Returns:
         The task, with the premises that its code and its weights bring.

@@ -1,6 +1,7 @@
 """The built-in Flax models. Each maps one example to its logits."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import jax
@@ -9,11 +10,17 @@ from flax import nnx
 
 from stable_priors.settings.tables import ModelSettings
 
-_KERNEL = 3
 _POOL = 2
 _LENET_KERNEL = 5
 _WIDEST_BINARY = 12
 _HE_NORMAL = nnx.initializers.he_normal()
+_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": jax.nn.relu,
+    "tanh": jnp.tanh,
+    "gelu": jax.nn.gelu,
+    "abs": jnp.abs,
+    "square": jnp.square,
+}
 
 
 class Linear(nnx.Module):
@@ -49,32 +56,44 @@ class Mlp(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x.ravel()
         for layer in self.hidden:
-            x = getattr(jax.nn, self.activation)(layer(x))
+            x = _ACTIVATIONS[self.activation](layer(x))
         return self.head(x)
 
 
 class Cnn(nnx.Module):
-    """Unpadded 3x3 convolutions, a 2x2 max-pool, one dense layer and a softmax head."""
+    """Unpadded convolutions, each with its stride and pool, at most one dense layer, and a softmax head."""
 
     def __init__(self, settings: ModelSettings, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs) -> None:
-        border = (_KERNEL - 1) * len(settings.channels)
-        _require_images("cnn", shape, border + _POOL)
-        channels = (math.prod(shape[2:]), *settings.channels)
-        pooled = math.prod((side - border) // _POOL for side in shape[:2]) * channels[-1]
-        self.activation = settings.activation
-        self.convolutions = nnx.List(
-            nnx.Conv(*pair, (_KERNEL, _KERNEL), padding="VALID", kernel_init=_HE_NORMAL, rngs=rngs)
-            for pair in pairwise(channels)
+        depth, kernel = len(settings.channels), settings.kernel
+        strides, pools = settings.strides or (1,) * depth, settings.pools or (1,) * (depth - 1) + (_POOL,)
+        if len(strides) != depth or len(pools) != depth:
+            raise ValueError(
+                f"model.strides and model.pools need a value for each of the {depth} convolutions"
+            )
+        least, sides = 1, shape[:2]
+        for stride, pool in zip(strides[::-1], pools[::-1], strict=True):
+            least = (least * pool - 1) * stride + kernel
+        _require_images("cnn", shape, least)
+        for stride, pool in zip(strides, pools, strict=True):
+            sides = tuple(((side - kernel) // stride + 1) // pool for side in sides)
+        channels, pooled = (
+            (math.prod(shape[2:]), *settings.channels),
+            math.prod(sides) * settings.channels[-1],
         )
-        self.dense = _dense(pooled, settings.dense, rngs)
-        self.head = _dense(settings.dense, classes, rngs)
+        self.activation, self.pools, self.pooling = settings.activation, pools, settings.pooling
+        self.convolutions = nnx.List(
+            nnx.Conv(*pair, (kernel, kernel), stride, padding="VALID", kernel_init=_HE_NORMAL, rngs=rngs)
+            for pair, stride in zip(pairwise(channels), strides, strict=True)
+        )
+        self.dense = _dense(pooled, settings.dense, rngs) if settings.dense else None
+        self.head = _dense(settings.dense or pooled, classes, rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        activation = getattr(jax.nn, self.activation)
+        activation = _ACTIVATIONS[self.activation]
         x = x.reshape(*x.shape[:2], -1)
-        for convolution in self.convolutions:
-            x = activation(convolution(x))
-        return self.head(activation(self.dense(_max_pool(x).ravel())))
+        for convolution, pool in zip(self.convolutions, self.pools, strict=True):
+            x = _pooled(activation(convolution(x)), pool, self.pooling)
+        return self.head(activation(self.dense(x.ravel())) if self.dense else x.ravel())
 
 
 class LeNet5(nnx.Module):
@@ -94,8 +113,8 @@ class LeNet5(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x.reshape(*x.shape[:2], -1)
         for convolution in self.convolutions:
-            x = _max_pool(convolution(x))
-        return self.head(getattr(jax.nn, self.activation)(self.dense(x.ravel())))
+            x = _pooled(convolution(x), _POOL, "max")
+        return self.head(_ACTIVATIONS[self.activation](self.dense(x.ravel())))
 
 
 class Binary(nnx.Module):
@@ -131,9 +150,10 @@ def _dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=_HE_NORMAL, rngs=rngs)
 
 
-def _max_pool(x: jax.Array) -> jax.Array:
-    height, width = (side // _POOL for side in x.shape[:2])
-    return x[: height * _POOL, : width * _POOL].reshape(height, _POOL, width, _POOL, -1).max((1, 3))
+def _pooled(x: jax.Array, pool: int, pooling: str) -> jax.Array:
+    height, width = (side // pool for side in x.shape[:2])
+    blocks = x[: height * pool, : width * pool].reshape(height, pool, width, pool, -1)
+    return x if pool == 1 else getattr(blocks, pooling)((1, 3))
 
 
 NETWORKS = {"linear": Linear, "mlp": Mlp, "cnn": Cnn, "lenet5": LeNet5, "binary": Binary}

@@ -11,7 +11,7 @@ from stable_priors._runtime.keys import generator
 from stable_priors._runtime.stages import stage
 from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
 from stable_priors.data.examples import Examples, Formats
-from stable_priors.data.features import FITTED, FeatureMap, fit_features
+from stable_priors.data.features import FITTED, FeatureMap, default_set_aside, fit_features
 from stable_priors.data.forms import Form
 from stable_priors.data.groups import Groups, gathered
 from stable_priors.data.images import require_grey_images
@@ -33,7 +33,6 @@ from stable_priors.settings.tables import BUILT_IN, CUSTOM, FeatureKind, Feature
 
 _SMALLEST_IMAGE = 8  # pixels a side
 _FEWEST_COMPONENTS = 16
-_FEWEST_SET_ASIDE, _FEWEST_GROUPS_SET_ASIDE, _MOST_SET_ASIDE = 20, 5, 3000
 _CHANNELS = (1, 3, 4)
 _TABLE_WIDTHS = (32,)
 
@@ -48,6 +47,7 @@ class Problem:
     rows: NDArray[np.intp]  # where each of its rows stands in the user's arrays
     set_aside: NDArray[np.intp]  # where the rows that fit the features do
     unlabelled: Any  # those rows' raw inputs
+    aside_labels: NDArray[Any]  # a regression's trajectory reads the size of its errors off them
     features: FeatureMap
     classes: NDArray[Any]  # the label of each class index; empty for regression
     input_shape: tuple[int, ...]  # of one raw example
@@ -122,6 +122,7 @@ def pose(
         rows=rows,
         set_aside=set_aside,
         unlabelled=unlabelled,
+        aside_labels=everything.y[set_aside],
         features=features,
         classes=classes,
         input_shape=input_shape,
@@ -254,8 +255,7 @@ def choose_features(
         settings = replace(settings, divisor=settings.divisor or 255.0)
     if shape != (shape := _image_shape(config, shape)):
         settings = replace(settings, channels_first=True)
-    fewest = _FEWEST_GROUPS_SET_ASIDE if config.data.group else _FEWEST_SET_ASIDE
-    set_aside = settings.set_aside or min(max(rows // 20, fewest), _MOST_SET_ASIDE)
+    set_aside = settings.set_aside or default_set_aside(rows, bool(config.data.group))
     if config.distillation.copies:
         require_grey_images(shape, "distillation")
         if settings.kind != "none":

@@ -51,6 +51,8 @@ class Result:
         initial: The weights that training began from.
         seconds: Each stage's wall time.
         history: A row for each logged step of the posterior's training. Its bounds are running estimates.
+        trajectory: For a trajectory prior, a row for each step, with its distance, leak and epsilon.
+        releases: That prior's noisy steps, as [step, weight], from which `verify` follows it.
     """
 
     config: Config
@@ -68,13 +70,15 @@ class Result:
     fingerprint: str | None  # of the frozen weights that the user supplied
     seconds: dict[str, float]
     history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Info._fields))
+    trajectory: pd.DataFrame | None = None
+    releases: NDArray[Any] | None = None
     format: int = FORMAT  # of the folder that it was read from
 
     def predict(self, x: Any, seed: int | None = None) -> NDArray[Any]:
         """Predict from raw inputs with fresh weights for each: the predictor that the certificate is about.
 
-        It returns labels, or under a user's own loss the outputs that the loss takes. A compressed predictor
-        always uses its decoded weights, whatever the seed.
+        It returns labels, or under a user's own loss the outputs that the loss takes. A fixed or compressed
+        predictor always uses the same weights, whatever the seed.
 
         Args:
             x: Inputs in the form that `certify` was given. A data frame's columns are found by name.

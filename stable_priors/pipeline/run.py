@@ -79,6 +79,8 @@ def certify_problem(
         fingerprint=problem.adapter.fingerprint,
         seconds=seconds,
         history=pd.DataFrame(trained.history, columns=Info._fields).astype({"step": int}),
+        trajectory=chosen.trajectory and chosen.trajectory.table,
+        releases=chosen.trajectory and chosen.trajectory.releases,
     )
 
 

@@ -1,5 +1,6 @@
 """From a problem's settings to the values that the stages take. Defaults read only shapes, never the data."""
 
+import math
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
@@ -14,19 +15,18 @@ from stable_priors.data.datasets import NAMED
 from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.descent.plain import Descent, trajectory
 from stable_priors.evaluation.effort import effort_for, learning_rate_for
+from stable_priors.pipeline.default_kind import default_kind
 from stable_priors.pipeline.problem import Problem, choose_features
 from stable_priors.pipeline.user_code import UserCode, built_in_recipe, option_paths
 from stable_priors.posterior.families import Diagonal
 from stable_priors.posterior.objectives import OBJECTIVES, Objective
 from stable_priors.posterior.selection import Fitting
 from stable_priors.posterior.training import Training
+from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.prior import Prior
-from stable_priors.priors.recipe import Candidate, Context, Recipe
+from stable_priors.priors.recipe import Aside, Candidate, Context, Recipe
 from stable_priors.settings.config import Config, configure, setting
 from stable_priors.settings.tables import DescentSettings, FeatureSettings
-
-# The defaults were developed on the named data sets, so a certificate for one of them pays for that search.
-_SEARCHED_ON_NAMED_DATA = 2**25
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Setup:
 def set_up(problem: Problem) -> Setup:
     """Fill in every default, and refuse settings that clash. Doing it twice changes nothing."""
     config, task = problem.config, problem.task
-    recipe = recipe_of(config, problem.code, linear=task.convexity is not None)
+    recipe = recipe_of(config, problem.code, task.convexity is not None, problem)
     if config.tune_for and (config.rule or config.posterior.objective != Objective.name):
         raise ValueError(
             "tune_for trains the posterior for a theorem, so leave rule and posterior.objective out"
@@ -108,7 +108,15 @@ def set_up(problem: Problem) -> Setup:
         raise NotApplicable(
             f"tune_for needs a stable prior, such as proved, measured or shards, not {recipe.name}"
         )
-    recipe = recipe.within(_context(problem)).completed(task, problem.sample.size)
+    if config.predictor == "fixed" and not recipe.can_be_fixed:
+        kinds = ", ".join(name for name, kind in RECIPES.items() if kind.can_be_fixed)
+        raise NotApplicable(
+            f"the prior {recipe.name} certifies a random predictor; a fixed one needs {kinds}"
+        )
+    is_named = problem.named or config.data.source in NAMED
+    config = filled(config, searched=recipe.searched_on_named_data if is_named else 1)
+    context = _context(problem, math.log(known(config.searched)) - math.log(config.delta))
+    recipe = recipe.within(context).completed(task, problem.sample.size)
 
     options = {path: getattr(recipe, name) for name, path in option_paths(recipe).items()}
     tables: dict[str, Any] = {path: value for path, value in options.items() if is_dataclass(value)}
@@ -116,35 +124,38 @@ def set_up(problem: Problem) -> Setup:
         "prior.kind": recipe.name
     }
     config, effort = configure(replace(config, **tables), notes), effort_for(task)._asdict()
-    is_named = problem.named or config.data.source in NAMED
     config = replace(
-        filled(config, searched=_SEARCHED_ON_NAMED_DATA if is_named else 1),
+        config,
         risk=filled(config.risk, draws=effort.pop("draws")),
         posterior=filled(config.posterior, learning_rate=learning_rate_for(task), **effort),
     )
     return Setup(replace(problem, config=config), recipe)
 
 
-def recipe_of(config: Config, code: UserCode, linear: bool) -> Recipe:
+def recipe_of(config: Config, code: UserCode, linear: bool, problem: Problem | None = None) -> Recipe:
     """Return the user's own recipe or else the built-in one, with the options that the settings hold."""
-    for_network = "split" if config.model.name == "binary" else "cross-fit"
-    kind = config.prior.kind or ("proved" if linear or config.tune_for else for_network)
+    kind = config.prior.kind or default_kind(config, linear, problem)
     recipe = known(code.prior) if config.prior.fit else built_in_recipe(kind)
     given = {name: setting(config, path) for name, path in option_paths(recipe).items()}
     return replace(recipe, **{name: value for name, value in given.items() if value is not None})
 
 
-def _context(problem: Problem) -> Context:
+def _context(problem: Problem, choice_cost: float) -> Context:
     def fit_scattering(images: Any, deskew: bool, m: int) -> FeatureMap:
         wanted = Config(features=FeatureSettings(kind="scattering", deskew=deskew))
         return fit_features(choose_features(wanted, images.shape[1:], m), images)
+
+    def as_inputs(x: Any) -> Any:
+        return problem.adapter.encode(problem.features(x))
 
     return Context(
         problem.inputs,
         problem.adapter,
         lambda: problem.features(problem.unlabelled),
+        Aside(problem.unlabelled, problem.aside_labels, as_inputs) if len(problem.set_aside) else None,
         fit_scattering,
         problem.code.optimiser,
         is_standardised=problem.config.features.kind == "standardise",
         is_pretrained=problem.config.model.weights == "independent",
+        choice_cost=choice_cost,
     )

@@ -27,6 +27,8 @@ def summary(result: Any) -> dict[str, str]:
         "empirical risk": f"{certificate.risk.mean:.4f}" + (f" over {draws:,} draws" if draws else ", exact"),
         **{name: f"{one.mean:.4f}" for name, one in certificate.means.items()},
         "KL": f"{certificate.terms.kl:,.1f}",
+        "leak": prior.grounds.leak is not None
+        and f"{prior.grounds.leak:,.1f} over {config.prior.folds} folds",
         "sensitivity": prior.sensitivity is not None
         and f"{prior.sensitivity:.4g} ({'proved' if is_proved else 'not proved'})",
         "worst neighbour": distances is not None
@@ -48,6 +50,7 @@ def guarantee(result: Any) -> str:
     predictor, risk = ("predictor", "expected loss") if is_own else ("classifier", "error rate")
     draws = "" if certificate.risk.draws is None else " and the Monte Carlo draws"
     which = result.posterior.remark() or "that draws fresh weights from the posterior for each input"
+    draws += "" if result.prior.grounds.leak is None else " and the releases' noise"
     counted = "groups" if result.config.data.group else "examples"
     claim = (
         f"with probability at least {1 - certificate.delta:.10g} over the {certificate.rule.m:,} {counted}"

@@ -23,6 +23,7 @@ _NEUTRAL = {
     "prior.steps": (0,),
     "prior.learning_rate": (1.0,),
     "prior.optimiser": "sgd",
+    "prior.folds": 2,
     "prior.sigma": 1.0,
     "prior.scale": 1.0,
     "model.outputs": "logits",
@@ -131,7 +132,7 @@ def _of_model(config: Config) -> Cases:
     reason = f"the model is {name if name in BUILT_IN else 'your own'}"
     yield name != "linear", "model.bias", reason
     yield name not in ("mlp", "binary"), "model.hidden", reason
-    yield name != "cnn", "model.channels,dense", reason
+    yield name != "cnn", "model.channels,kernel,strides,pools,pooling,dense", reason
     yield name not in ("mlp", "cnn", "lenet5"), "model.activation", reason
     yield name in BUILT_IN, "model.outputs", reason
     yield config.model.loss == CUSTOM, "model.outputs", "your loss takes the outputs as they are"
@@ -142,7 +143,7 @@ def _of_prior(config: Config, recipe: Recipe) -> Cases:
     reason = "your own fit trains the prior" if hasattr(recipe, "fit") else f"the prior is {recipe.name}"
     for path in (f"prior.{field.name}" for field in fields(config.prior)):
         yield path not in read, path, reason
-    for table in ("neighbours", "distillation", "compression"):
+    for table in ("trajectory", "neighbours", "distillation", "compression"):
         yield table not in read, f"{table}.*", reason
     for path in (f"recipe.{name}" for name, _ in config.recipe):
         yield path not in read, path, f"the prior {recipe.name} has no such option"

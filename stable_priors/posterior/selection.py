@@ -17,6 +17,7 @@ from stable_priors._util.memo import remembering
 from stable_priors._util.optional import known
 from stable_priors._util.progress import track
 from stable_priors._util.refusals import NotApplicable
+from stable_priors.bounds.rules import Terms
 from stable_priors.certificate import Budget
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.code import encode
@@ -166,7 +167,9 @@ def _compress(fitting: Fitting, prior: Prior, label: str) -> Trained:
 
 def _take_centre(fitting: Fitting, prior: Prior, label: str) -> Trained:
     point, counted = Point(*unstack(prior.centres)), prior.grounds.counted(fitting.sample)
-    return Trained((0, 0), point, monte_carlo_risk(fitting.task, counted, point, 1, stream(0, "unused")).mean)
+    risk, rule = monte_carlo_risk(fitting.task, counted, point, 1, stream(0, "unused")).mean, prior.rule()
+    log_delta = fitting.budget.ledger(rule, prior.candidates, is_exact=True).log_delta(rule.events)
+    return Trained((0, 0), point, rule.bound(risk, Terms(0.0), log_delta))
 
 
 # The families whose posterior is not one that the trainer fits.

@@ -254,9 +254,9 @@ def on_grid(prior: Prior, sigma: Choices, scale: Choices = 1.0) -> Prior:
         raise ValueError("sigma and scale must each be one number or a Ladder")
     if not is_traced((sigmas, scales)):
         check_positive(sigma=sigmas.lowest, scale=scales.lowest)
-    middle = sigmas.rung(sigmas.count // 2)
-    opened = resealed(prior, replace(prior, sigma=middle, sigmas=sigmas, scales=scales))
-    return one_of(opened, sigmas.count * scales.count)
+    middle, count = sigmas.rung(sigmas.count // 2), sigmas.count * scales.count
+    opened = replace(prior, sigma=middle, sigmas=sigmas, scales=scales, grounds=prior.grounds.widened(count))
+    return one_of(resealed(prior, opened), count)
 
 
 def one_of(prior: Prior, others: int) -> Prior:

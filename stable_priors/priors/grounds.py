@@ -11,7 +11,7 @@ from stable_priors._util.extensions import Extension
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.numerics import Real, round_up
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
-from stable_priors.bounds.rules import Rule
+from stable_priors.bounds.rules import Jackknife, Rule
 from stable_priors.certificate import Premise
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.protocols import Family, Location
@@ -33,6 +33,7 @@ class Grounds(Extension):
     rows: Any = None  # where those examples stand in the sample, if they are not all of it
     sensitivity: Real | None = None  # of a stable centre, in the weights' units
     radius: Radius | None = None
+    leak: Real | None = None  # of a release that the centre was made from, in nats
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -49,6 +50,14 @@ class Grounds(Extension):
     def scaled(self, scale: Real) -> Self:
         """Return the grounds for the centre multiplied by `scale`."""
         return self
+
+    def widened(self, count: int) -> Self:
+        """Return the grounds for a choice among `count` priors around the same centre."""
+        return self
+
+    def setting(self, family: Family) -> str:
+        """What a user's own rule must name, to be used with such a prior."""
+        return family.setting or self.name
 
     def counted(self, sample: Sample) -> Sample:
         return sample if self.rows is None else sample.subset(self.rows)
@@ -102,3 +111,27 @@ class Stable(Grounds):
     def _numbers(self, at: Location) -> tuple[int, Real, int]:
         """Return m, the sensitivity in standard deviations, and the number of weights."""
         return sum(self.fold_sizes), round_up(self.sensitivity / at.sigma), size(at.centres)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Released(Grounds):
+    """The centre has seen the examples only through noisy releases, and their leak was measured."""
+
+    fold_sizes: tuple[int, ...] = field(metadata={"static": True})
+    leak: Real = field()
+    neighbours: int = field(metadata={"static": True})  # one for each fold
+    premises: tuple[Premise, ...] = field(default=(), metadata={"static": True})
+    rows: Any = None
+    mixed: int = field(default=1, metadata={"static": True})  # priors that the same releases could have
+
+    name = "jackknife"
+
+    def rule(self, family: Family, at: Location) -> Rule:
+        return Jackknife(sum(self.fold_sizes), self.neighbours, self.leak, self.mixed)
+
+    def widened(self, count: int) -> Self:
+        return replace(self, mixed=self.mixed * count)
+
+    def setting(self, family: Family) -> str:
+        return self.name

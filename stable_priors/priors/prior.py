@@ -89,7 +89,7 @@ class Prior:
         """Return this prior under a rule of your own, which must name its grounds."""
         if not isinstance(rule, OwnRule):
             raise ValueError(f"rule must be an instance of an sp.Rule, got {rule!r}")
-        if (setting := self.family.setting or self.grounds.name) not in rule.grounds:
+        if (setting := self.grounds.setting(self.family)) not in rule.grounds:
             raise NotApplicable(
                 f"the rule {rule.name} covers the grounds {rule.grounds}, and not {setting!r}"
             )

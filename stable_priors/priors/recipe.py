@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -11,6 +11,7 @@ from stable_priors.data.sample import Sample
 from stable_priors.models.tasks import Task
 from stable_priors.priors.constructors import one_of
 from stable_priors.priors.prior import Prior
+from stable_priors.trajectory.walk import Trajectory
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class Candidate:
     learning_rate: float = 1.0
     index: int = 0  # tells apart those with the same steps and learning rate
     distances: Callable[[], NDArray[Any]] | None = None  # measures [neighbour, step], if it has neighbours
+    trajectory: Trajectory | None = None  # the releases that it was made from
+
+
+class Aside(NamedTuple):
+    """Rows that the bound does not count."""
+
+    x: Any  # raw inputs
+    y: Any
+    as_inputs: Callable[[Any], Any]  # from raw inputs to the task's
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,12 @@ class Context:
     inputs: Any = None  # the features of the sample's rows, before any frozen layers
     adapter: Any = None  # runs those layers, and turns a user's weights into a displacement
     unlabelled: Any = None  # returns the features of the set-aside slice
+    aside: Aside | None = None  # that slice, if the features have one
     fit_scattering: Any = None  # from images, whether to deskew and m, to their default scattering features
     optimiser: Any = None  # a user's Optax object
     is_standardised: bool = False
     is_pretrained: bool = False
+    choice_cost: float = 3.0  # ln(searched / delta)
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,9 @@ class Recipe(Extension):
 
     reads_prior_table: ClassVar[bool] = False  # whether options such as `steps` are the settings `prior.*`
     is_stable: ClassVar[bool] = True  # False if the paper's theorems can never apply
+    can_be_fixed: ClassVar[bool] = False  # whether it can certify one network, with no draws
+    # The defaults were developed on the named data sets, so a certificate for one pays for that search.
+    searched_on_named_data: ClassVar[int] = 2**25
 
     @property
     def size(self) -> int:
@@ -74,6 +89,12 @@ class Recipe(Extension):
                 f"the recipe {self.name} built {len(priors)} priors, but its size is {self.size}"
             )
         return [Candidate(one_of(prior, self.size), index=index) for index, prior in enumerate(priors)]
+
+    def retraced(
+        self, task: Task, sample: Sample, seed: int, point: tuple[int, float, int], releases: NDArray[Any]
+    ) -> list[Candidate]:
+        """Rebuild the candidate with these steps, learning rate and index from its stored releases."""
+        raise ValueError(f"the prior {self.name} makes no releases")
 
     def within(self, context: Context) -> Self:
         return self

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -28,6 +29,8 @@ def run_report(result: Result) -> RenderableType:
     parts: list[RenderableType] = [_summary(result)]
     if result.distances is not None:
         parts.append(_distances(result))
+    if result.trajectory is not None and len(result.trajectory):
+        parts.append(_steps(result.trajectory))
     if result.theorems:
         parts += _theorems(result)
     return Group(*parts, Text(guarantee(result), style="bold"))
@@ -62,9 +65,27 @@ def _summary(result: Result) -> Table:
 def _distances(result: Result) -> Text:
     assert result.distances is not None
     worst = result.distances.max(axis=0)
-    steps = sorted({*(2**power for power in range(len(worst).bit_length())), len(worst)})
-    listed = ", ".join(f"{step}: {worst[step - 1]:.3g}" for step in steps)
+    listed = ", ".join(f"{step}: {worst[step - 1]:.3g}" for step in _doublings(len(worst)))
     return Text(f"Largest ||w_S - w_S'|| after step {listed}\n")
+
+
+def _steps(trajectory: pd.DataFrame) -> Table:
+    columns = {
+        "step": trajectory.step.map(str),
+        "distance, in sigma": (trajectory.distance / trajectory.sigma).map("{:.3g}".format),
+        "leak": trajectory.leak.map("{:,.1f}".format),
+        "leak so far": trajectory.leak.cumsum().map("{:,.1f}".format),
+    }
+    if trajectory.epsilon.notna().all():
+        columns["epsilon so far"] = trajectory.epsilon.map("{:.4g}".format)
+    table = Table(*columns)
+    for step in _doublings(len(trajectory)):
+        table.add_row(*(column.iloc[step - 1] for column in columns.values()))
+    return table
+
+
+def _doublings(last: int) -> list[int]:
+    return sorted({*(2**power for power in range(last.bit_length())), last})
 
 
 def _theorems(result: Result) -> list[RenderableType]:

@@ -46,6 +46,8 @@ def certificate_of(stored: Record) -> Certificate:
 
 def described(certificate: Certificate) -> Record:
     statistics = {name: asdict(one) for name, one in certificate.means.items()}
+    rule = certificate.rule.described()
+    earned = rule.get("earned", rule)
     return {
         "bound": certificate.bound,
         "grade": certificate.grade,
@@ -61,8 +63,9 @@ def described(certificate: Certificate) -> Record:
         "draws": certificate.risk.draws,
         **({"statistics": statistics} if statistics else {}),
         "kl": certificate.terms.kl,
+        **({"leak": earned["leak"]} if "leak" in earned else {}),
         "standardised_distance": certificate.terms.distance,
-        "rule": certificate.rule.described(),
+        "rule": rule,
     }
 
 

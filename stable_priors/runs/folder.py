@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 
 from stable_priors._runtime.memory import bytes_of
 from stable_priors._runtime.weights import Weights
+from stable_priors._util.optional import known
 from stable_priors.bounds.table import radius_of
 from stable_priors.data.arrays import read_npy, read_npz
 from stable_priors.data.features import FeatureMap
@@ -28,7 +29,7 @@ from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.request import digest
 from stable_priors.pipeline.result import Choice, Result
 from stable_priors.pipeline.user_code import UserCode
-from stable_priors.priors.grounds import Grounds, Stable, Unseen
+from stable_priors.priors.grounds import Grounds, Released, Stable, Unseen
 from stable_priors.priors.prior import Prior
 from stable_priors.runs.alias import plain_alias
 from stable_priors.runs.certificates import Record, certificate_of
@@ -41,9 +42,18 @@ from stable_priors.settings.parsing import parse
 
 RECORD = "certificate.json"
 CONFIG = "config.toml"
-_HISTORY = "history.csv"
+_HISTORY, _STEPS, _RELEASES = "history.csv", "trajectory.csv", "releases.npy"
 _SEAL = "record_sha256"
-_HASHED = (CONFIG, "features.npz", "distances.npy", _HISTORY, "prior/**/*", "posterior/**/*")
+_HASHED = (
+    CONFIG,
+    "features.npz",
+    "distances.npy",
+    _HISTORY,
+    _STEPS,
+    _RELEASES,
+    "prior/**/*",
+    "posterior/**/*",
+)
 
 
 class DamagedRun(ValueError):
@@ -63,6 +73,9 @@ def save(result: Result, folder: Path, request: str | None) -> None:
             np.save(draft / "distances.npy", result.distances)
         if len(result.history):
             result.history.to_csv(draft / _HISTORY, index=False)
+        if result.trajectory is not None:
+            result.trajectory.to_csv(draft / _STEPS, index=False)
+            np.save(draft / _RELEASES, known(result.releases))
         with plain_alias(draft) as alias, _unlogged(), _checkpointer() as checkpointer:
             for name, weights in _checkpoints(result).items():
                 checkpointer.save(alias / name, weights)
@@ -156,11 +169,17 @@ def read_result(folder: Path) -> Result:
         weights, fitted = _restore(folder / "prior"), _restore(folder / "posterior")
         name, sizes = described["family"], tuple(described.get("fold_sizes", [record["m"]]))
         family = FAMILIES.get(name) or StoredFamily(name, described["is_plain"])
+        path = folder.absolute() / _HISTORY
+        parts: dict[str, Any] = {"history": pd.read_csv(path)} if path.exists() else {}
         grounds: Grounds = Unseen(sizes)
         if "radius" in described:
             grounds = Stable(sizes, described["sensitivity"], radius_of(described["radius"]))
+        if "leak" in record:
+            rule = record["rule"].get("earned", record["rule"])
+            grounds = Released(sizes, rule["leak"], rule["folds"], mixed=rule["mixed"])
+            steps = pd.read_csv(folder.absolute() / _STEPS, float_precision="round_trip")
+            parts |= {"trajectory": steps, "releases": read_npy(folder / _RELEASES)}
         numbers = described["sigma"], grounds, described["candidates"], family, weights.get("widths")
-        history = {"history": pd.read_csv(path)} if (path := folder.absolute() / _HISTORY).exists() else {}
         facts = TypeAdapter(DataFacts).validate_python(record["data"])
         return Result(
             config=config,
@@ -182,7 +201,7 @@ def read_result(folder: Path) -> Result:
             fingerprint=record["frozen_weights_sha256"],
             seconds=record["seconds"],
             format=record["format"],
-            **history,
+            **parts,
         )
 
 

@@ -16,6 +16,7 @@ from stable_priors.pipeline.problem import Problem
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.setup import Setup
 from stable_priors.priors.prior import Prior
+from stable_priors.priors.recipe import Candidate
 from stable_priors.runs.verdict import RULE_TOLERANCE, Finding
 
 # What another device's rounding may change.
@@ -24,18 +25,25 @@ FEATURE_TOLERANCE = 1e-3  # Euclidean, on rows of unit norm; and relative, on th
 MEASURED_TOLERANCE = 0.05  # relative, for a measured sensitivity
 
 
-def rebuild(setup: Setup, result: Result) -> Prior:
+def rebuild(setup: Setup, result: Result) -> Candidate:
     """Build the chosen prior again from the data, or refuse a choice that is not on the paid grid."""
     choice = result.choice
     wanted = choice.steps, choice.learning_rate, choice.index
-    built = setup.candidates(choice.learning_rate)
-    prior = next((one.prior for one in built if (one.steps, one.learning_rate, one.index) == wanted), None)
-    if prior is None or choice.candidates != prior.candidates:
+    problem = setup.problem
+    built = (
+        setup.candidates(choice.learning_rate)
+        if result.releases is None
+        else setup.under_rule(
+            setup.recipe.retraced(problem.task, problem.sample, setup.config.seed, wanted, result.releases)
+        )
+    )
+    chosen = next((one for one in built if (one.steps, one.learning_rate, one.index) == wanted), None)
+    if chosen is None or choice.candidates != (prior := chosen.prior).candidates:
         raise ValueError("the prior's steps, learning rate or count of candidates are not those of the grid")
     sigmas, scales = prior.ladders
     if None in (rungs := (sigmas.position(result.prior.sigma), scales.position(choice.scale))):
         raise ValueError("the prior's sigma or scale is not one of the grid's")
-    return prior.on_rungs(*rungs)
+    return replace(chosen, prior=prior.on_rungs(*rungs))
 
 
 def is_measured(prior: Prior) -> bool:
@@ -51,6 +59,7 @@ def require_consistent(problem: Problem, rebuilt: Prior, result: Result) -> None
         "classes or shapes of the data": _meaning(result.data) == _meaning(facts),
         "prior's family or folds": (stored.family.name, stored.family.is_plain, stored.fold_sizes)
         == (rebuilt.family.name, rebuilt.family.is_plain, rebuilt.fold_sizes),
+        "releases": (stored.grounds.leak is None) == (rebuilt.grounds.leak is None),
         "prior's shapes": _shapes((stored.centres, stored.widths))
         == _shapes((rebuilt.centres, rebuilt.widths)),
     }
@@ -65,6 +74,9 @@ def _meaning(facts: DataFacts) -> tuple[Any, ...]:
 
 def prior_finding(problem: Problem, result: Result, rebuilt: Prior, x: Inputs) -> Finding:
     features, sigma = _feature_difference(problem, result.features, x), result.prior.sigma
+    if result.releases is not None:  # `releases_finding` has held the weights against them
+        stands = features <= FEATURE_TOLERANCE
+        return Finding("prior", stands, f"the refitted features differ by {features:.3g}")
     widths, stored_widths = (
         1.0 if one.widths is None else flatten(one.widths) for one in (rebuilt, result.prior)
     )

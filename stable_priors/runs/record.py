@@ -13,14 +13,17 @@ from stable_priors.bounds.theorems import Theorem4
 from stable_priors.certificate import Certificate
 from stable_priors.distributions.table import FAMILIES, THEOREM_FAMILIES
 from stable_priors.pipeline.result import Result
+from stable_priors.priors.prior import Prior
 from stable_priors.runs.certificates import Record as Record
 from stable_priors.runs.certificates import described
+from stable_priors.runs.migration import predictor_of
 from stable_priors.settings.config import as_tables
 
 _NOT_GAUSSIAN = "the theorem's prior needs a Gaussian posterior, on grounds of ours"
 _NOT_STABLE = (
     "the theorem is about a prior that has seen S and is stable, and this one has not seen its examples"
 )
+_MEASURED = "the theorem needs a worst-case sensitivity, and this prior pays for a measured leak"
 
 
 def record_of(result: Result) -> Record:
@@ -48,11 +51,12 @@ def record_of(result: Result) -> Record:
     return {
         "format": result.format,
         **described(certificate),
+        "predictor": predictor_of(certificate.risk.draws),
         "prior": of_prior,
         "theorems": {
             name.removeprefix("theorem"): _theorem(result.theorems[name], family.name)
             if name in result.theorems
-            else {"reason": _NOT_STABLE if prior.radius is None else _NOT_GAUSSIAN}
+            else {"reason": _reason(prior)}
             for name, family in THEOREM_FAMILIES.items()
         },
         "test_risk": result.test_risk,
@@ -61,6 +65,11 @@ def record_of(result: Result) -> Record:
         "data": asdict(result.data),
         "frozen_weights_sha256": result.fingerprint,
     }
+
+
+def _reason(prior: Prior) -> str:
+    """Why a theorem is missing."""
+    return _NOT_GAUSSIAN if prior.radius else _NOT_STABLE if prior.grounds.leak is None else _MEASURED
 
 
 def environment() -> Record:

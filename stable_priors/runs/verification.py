@@ -37,6 +37,7 @@ from stable_priors.runs.rebuilding import is_measured, prior_finding, rebuild, r
 from stable_priors.runs.record import Record, record_of
 from stable_priors.runs.replay import risk_finding
 from stable_priors.runs.rereading import stored_dataset, stored_examples
+from stable_priors.runs.retracing import releases_finding
 from stable_priors.runs.verdict import RULE_TOLERANCE, Finding, Verdict, compare
 from stable_priors.settings.config import configure, read_tables
 from stable_priors.settings.tables import CUSTOM
@@ -117,7 +118,8 @@ def _findings(
         setup = set_up(pose(config, examples, code=code, features=result.features))
         problem = setup.problem
         check_same_model(problem.adapter, result)
-        rebuilt = rebuild(setup, result)
+        chosen = rebuild(setup, result)
+        rebuilt = chosen.prior
         require_consistent(problem, rebuilt, result)
         prior = _as_stored(rebuilt, result.prior)
         derived = assess_run(setup, prior, result.posterior)
@@ -134,6 +136,8 @@ def _findings(
     if lacking:
         yield Finding("prior", False, f"rebuilding it needs the user's own {lacking[0]}")
     else:
+        if chosen.trajectory:
+            yield releases_finding(problem.task, result, chosen)
         yield prior_finding(problem, result, rebuilt, examples.x)
     if "own" in record["rule"]:  # the folder's own bound cannot be recomputed without this code
         result = replace(result, certificate=replace(result.certificate, rule=derived[HEADLINE].rule))
@@ -180,6 +184,8 @@ def _as_stored(rebuilt: Prior, stored: Prior) -> Prior:
     prior, grounds = replace(rebuilt, centres=stored.centres, widths=stored.widths), rebuilt.grounds
     if is_measured(rebuilt) and is_ours(grounds):
         prior = replace(prior, grounds=replace(grounds, sensitivity=stored.sensitivity))  # type: ignore[type-var]
+    if grounds.leak is not None and is_ours(grounds) and stored.grounds.leak is not None:
+        prior = replace(prior, grounds=replace(grounds, leak=stored.grounds.leak))  # type: ignore[type-var]
     return resealed(rebuilt, prior)
 
 

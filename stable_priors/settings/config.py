@@ -23,10 +23,12 @@ from stable_priors.settings.tables import (
     NeighbourSettings,
     Options,
     PosteriorSettings,
+    Predictor,
     PriorSettings,
     RiskSettings,
     Seed,
     TheoremName,
+    TrajectorySettings,
 )
 
 _LONGEST_FILE = 2**20  # characters
@@ -36,6 +38,7 @@ _LONGEST_FILE = 2**20  # characters
 class Config:
     delta: Fraction = 0.05
     seed: Seed = 0
+    predictor: Predictor | None = None
     tune_for: TheoremName | None = None
     rule: Name | None = None  # a user's own
     # Runs that could have been tried on this sample, each with its grid.
@@ -45,6 +48,7 @@ class Config:
     model: ModelSettings = Field(default_factory=ModelSettings)
     prior: PriorSettings = Field(default_factory=PriorSettings)
     recipe: Options = ()
+    trajectory: TrajectorySettings = Field(default_factory=TrajectorySettings)
     distillation: DistillationSettings = Field(default_factory=DistillationSettings)
     neighbours: NeighbourSettings = Field(default_factory=NeighbourSettings)
     posterior: PosteriorSettings = Field(default_factory=PosteriorSettings)

@@ -86,6 +86,7 @@ FeatureKind = Literal["auto", "none", "unit", "scale", "standardise", "pca", "sc
 Optimiser = Literal["sgd", "momentum", "adam", "adagrad", "rmsprop", "lion"]
 Schedule = Literal["constant", "cosine"]
 Strategy = Literal["fresh", "flipped", "influential", "optimised"]
+Predictor = Literal["random", "fixed"]
 TheoremName = Literal["theorem4", "theorem5", "theorem6"]
 
 
@@ -155,8 +156,12 @@ class ModelSettings:
     bias: NonNegative = 0.25  # linear: the constant input that carries the biases; 0 for none
     hidden: Choices[Size] | None = None  # mlp and binary
     channels: Choices[Size] = (32, 64)  # cnn
-    dense: Size = 128  # cnn
-    activation: Literal["relu", "tanh"] = "relu"
+    kernel: Annotated[Size, Field(le=16)] = 3  # cnn: the side of each convolution
+    strides: Choices[Size] | None = None  # cnn: for each convolution; by default 1
+    pools: Choices[Size] | None = None  # cnn: the side of the pool after each; by default 2 after the last
+    pooling: Literal["max", "mean"] = "max"  # cnn
+    dense: Annotated[Integer, Field(ge=0, le=10**6)] = 128  # cnn: 0 for no dense hidden layer
+    activation: Literal["relu", "tanh", "gelu", "abs", "square"] = "relu"
     weights: Provenance | None = None  # where weights that were supplied come from
     trainable: Choices[str] | None = None  # patterns of the arrays' names; the other arrays are frozen
     loss: Literal["zero-one", "custom"] = "zero-one"
@@ -191,12 +196,26 @@ class PriorSettings:
     optimiser: Optimiser | Literal["custom"] | None = None
     schedule: Schedule = "constant"  # of the learning rate
     label_smoothing: Annotated[Real, Field(ge=0, lt=1)] = 0.0
-    folds: Annotated[Size, Field(ge=2)] = 2  # cross-fit and fold-mixture
+    folds: Annotated[Size, Field(ge=2)] | None = None  # cross-fit, fold-mixture and trajectory
     fraction: Fraction = 0.5  # split: the part of the rows that trains the prior
     fit: Annotated[str, Field(pattern=f"^({_IMPORT})$")] | None = None  # where a user's own prior comes from
     sensitivity: NonNegative | None = None  # stable: what the user claims of their own fit
     shards: Count | None = None  # shards
     clip: Positive | None = None  # the norm to which a gradient, Jacobian or shard's displacement is cut
+
+
+@dataclass(frozen=True, config=CHECKED)
+class TrajectorySettings:
+    leak: Choices[Positive] | None = None  # what all the steps should leak, in nats; it sets the noise
+    noise: Choices[Positive] | None = None  # or else the noise itself, in standard errors of the gradient
+    damping: Positive | None = None  # as a part of the norm of each array's eigenvalues
+    shaped: StrictBool = True  # false gives plain gradients and isotropic noise
+    output_clip: Positive = 0.5  # the norm to which an example's gradient in the logits is cut
+    reach: Positive = 1.0  # the most that one step may change the slice's predictions, as a KL divergence
+    local_steps: Annotated[Steps, Field(ge=1)] = 1  # that each neighbour takes between releases
+    consistency: NonNegative = 0.0  # how hard deformed set-aside images are drawn to their originals' outputs
+    deformation: Positive = 1.5  # of those images, in pixels
+    set_aside: Annotated[Count, Field(ge=2)] | None = None  # examples; by default the features' slice, if any
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -26,7 +26,9 @@ _OUTCOMES: dict[str, Any] = {
     **{"status": "str", "error": "str", "kind": "str", "m": "Int64", "steps": "Int64"},
     **dict.fromkeys(("learning_rate", "sigma", "scale", "bound"), float),
     **{"grade": "str", "useless": "str", "joint_bound": float, "best": bool},
-    **dict.fromkeys(("empirical_risk", "test_risk", "kl", "distance", "radius", "sensitivity"), float),
+    **dict.fromkeys(
+        ("empirical_risk", "test_risk", "kl", "leak", "distance", "radius", "sensitivity"), float
+    ),
     **dict.fromkeys(("proved_sensitivity", "random_sensitivity", "searched_sensitivity", "seconds"), float),
     **{f"theorem{n}_{name}": kind for n in "456" for name, kind in _THEOREM.items()},
 }
@@ -139,6 +141,7 @@ def _row(outcome: Record, points: int) -> Record:
         row |= {f"theorem{n}_term_{name}": term for name, term in theorem.get("terms", {}).items()}
     return row | {
         "problem": problem_of(record["config"]),
+        "leak": record.get("leak"),
         "bound": certificate.bound,
         "grade": certificate.grade,
         "joint_bound": outcome.get("joint_bound") or certificate.among(points).bound,

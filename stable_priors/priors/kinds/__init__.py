@@ -10,6 +10,7 @@ from stable_priors.priors.kinds import (
     proved,
     shards,
     split,
+    trajectory,
 )
 from stable_priors.priors.recipe import Recipe
 
@@ -18,6 +19,7 @@ RECIPES: dict[str, type[Recipe]] = {
     for recipe in (
         proved.Proved,
         measured.Measured,
+        trajectory.Trajectory,
         cross_fit.CrossFit,
         split.Split,
         fold_mixture.FoldMixture,
