@@ -12,7 +12,7 @@ import numpy as np
 
 from stable_priors._runtime.keys import stream
 from stable_priors._runtime.stages import stage
-from stable_priors._runtime.weights import add, stack, unstack
+from stable_priors._runtime.weights import add, stack
 from stable_priors._util.memo import remembering
 from stable_priors._util.optional import known
 from stable_priors._util.progress import track
@@ -22,7 +22,6 @@ from stable_priors.certificate import Budget
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.code import encode
 from stable_priors.distributions.coded import Coded
-from stable_priors.distributions.point import Point
 from stable_priors.distributions.protocols import Fitted
 from stable_priors.distributions.table import FAMILIES
 from stable_priors.evaluation.risk import monte_carlo_risk
@@ -166,7 +165,7 @@ def _compress(fitting: Fitting, prior: Prior, label: str) -> Trained:
 
 
 def _take_centre(fitting: Fitting, prior: Prior, label: str) -> Trained:
-    point, counted = Point(*unstack(prior.centres)), prior.grounds.counted(fitting.sample)
+    point, counted = prior.at_centre(), prior.grounds.counted(fitting.sample)
     risk, rule = monte_carlo_risk(fitting.task, counted, point, 1, stream(0, "unused")).mean, prior.rule()
     log_delta = fitting.budget.ledger(rule, prior.candidates, is_exact=True).log_delta(rule.events)
     return Trained((0, 0), point, rule.bound(risk, Terms(0.0), log_delta))

@@ -6,6 +6,7 @@ from stable_priors.priors.grounds import Grounds
 from stable_priors.priors.ladder import Ladder
 from stable_priors.priors.prior import Prior
 from stable_priors.priors.recipe import Recipe
+from stable_priors.priors.trajectories import trajectory
 
 __all__ = [
     "Family",
@@ -18,5 +19,6 @@ __all__ = [
     "shards",
     "split",
     "stable",
+    "trajectory",
     "unseen",
 ]

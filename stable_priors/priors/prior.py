@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from stable_priors._runtime.checksums import Checksum, checksum
-from stable_priors._runtime.weights import Weights, are_positive
+from stable_priors._runtime.weights import Weights, are_positive, unstack
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.numerics import Real, check_non_negative, check_positive, namespace
 from stable_priors.bounds.own import OwnRule
 from stable_priors.bounds.radii import Radius
 from stable_priors.bounds.rules import Rule, Terms, fold_by_fold
+from stable_priors.distributions.point import Point
 from stable_priors.distributions.protocols import Family, Fitted, Location, Posterior
 from stable_priors.distributions.table import FAMILIES, THEOREM_FAMILIES
 from stable_priors.priors.grounds import Grounds
@@ -113,6 +114,10 @@ class Prior:
         """Set any width and scale, as training does on its way. This breaks the seal."""
         centres = jax.tree.map(lambda centre: scale * centre, self.centres)
         return replace(self, centres=centres, sigma=sigma, grounds=self.grounds.scaled(scale))
+
+    def at_centre(self) -> Point:
+        """Return the fixed predictor at the centre, which is all that a prior with no width takes."""
+        return Point(*unstack(self.location.only_centre()))
 
     def accepts(self, fitted: Any) -> bool:
         return isinstance(fitted, self.family.accepts)

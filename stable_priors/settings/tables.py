@@ -208,7 +208,7 @@ class PriorSettings:
 class TrajectorySettings:
     leak: Choices[Positive] | None = None  # what all the steps should leak, in nats; it sets the noise
     noise: Choices[Positive] | None = None  # or else the noise itself, in standard errors of the gradient
-    damping: Positive | None = None  # as a part of the norm of each array's eigenvalues
+    directions: Positive | None = None  # how many the leak is spread over; it sets the damping
     shaped: StrictBool = True  # false gives plain gradients and isotropic noise
     output_clip: Positive = 0.5  # the norm to which an example's gradient in the logits is cut
     reach: Positive = 1.0  # the most that one step may change the slice's predictions, as a KL divergence

@@ -17,7 +17,7 @@ class Plan:
     steps: int
     learning_rate: float
     noise: float  # in standard errors of the shaped mean gradient, as the slice predicts them
-    damping: float
+    directions: float
     output_clip: float
     reach: float
     weight_decay: float = 0.0

@@ -1,8 +1,9 @@
 """The matrix A that whitens a gradient before noise is added, for arrays of any shape.
 
 An array's covariance is taken to be the Kronecker product of its Gram matrices along each axis, as in Shampoo
-(Gupta, Koren and Singer 2018). With its eigenvalues lam, A = (lam + damping)^(-1/2) in its eigenbasis.
-That is a continuous function of the Gram matrices, whichever eigenvectors a device finds.
+(Gupta, Koren and Singer 2018). With its eigenvalues lam, A is sqrt(lam) / (lam + damping) in its eigenbasis.
+So strong directions are whitened, and little of the leak goes on faint ones. A is a continuous function of the
+Gram matrices, whichever eigenvectors a device finds.
 """
 
 import math
@@ -18,7 +19,9 @@ from stable_priors._runtime.weights import Weights
 Grams = list[list[Any]]  # for each array and each of its axes; only the diagonal, of a long one
 
 _LONGEST_AXIS = 1024
-_LEAST_DAMPING = 1e-6  # of the whole model's eigenvalues, for an array that the slice leaves still
+_DAMPINGS = (1e-4, 1.0)  # the least and the most
+_FAINTEST = 0.01  # of the damping: added to each eigenvalue, so that A has an inverse
+_STILL = 1e-4  # of all the arrays' norms: what one counts as, if the slice gives it no gradient
 
 
 class Whitening(NamedTuple):
@@ -36,7 +39,7 @@ class Shaping(NamedTuple):
     """A, scaled so that one example's shaped gradient should have length 1."""
 
     arrays: list[Whitening]
-    gain: jax.Array  # gain A^2 is the damped inverse of the covariance
+    gain: jax.Array  # gain A^2 is a damped inverse of the covariance
 
     def __call__(self, vector: Weights, power: int = 1) -> Weights:
         """Multiply by A, or by a power of it."""
@@ -72,20 +75,34 @@ def no_grams(like: Weights) -> Grams:
     return [[np.zeros((n, n) if n <= _LONGEST_AXIS else n, np.float32) for n in axes] for axes in sides]
 
 
-def shaping_of(grams: Grams, damping: Any, is_shaped: bool) -> Shaping:
+def shaping_of(grams: Grams, directions: Any, is_shaped: bool) -> Shaping:
     """Return A for one example's Gram matrices. Unless `is_shaped`, it is a multiple of the identity."""
     spectra = [_spectrum(one if is_shaped else [_diagonal(gram) for gram in one]) for one in grams]
-    norms = jnp.stack([jnp.linalg.norm(values.ravel()) for _, values in spectra])
-    dampings = damping * norms + _LEAST_DAMPING * norms.sum() + 1e-30
-    squares = [
-        1 / (values + added) if is_shaped else jnp.ones_like(values)
-        for (_, values), added in zip(spectra, dampings, strict=True)
-    ]
+    squares = [jnp.ones_like(values) for _, values in spectra]
+    if is_shaped:
+        squares = _squared_factors([values for _, values in spectra], directions)
     trace = sum(jnp.sum(square * values) for square, (_, values) in zip(squares, spectra, strict=True))
     gain = jnp.where(trace > 0, trace, 0)  # if the slice has no gradient at all, nothing moves
     scale = jnp.where(trace > 0, 1 / trace, 0)
     arrays = zip(spectra, squares, strict=True)
     return Shaping([Whitening(bases, jnp.sqrt(scale * square)) for (bases, _), square in arrays], gain)
+
+
+def _squared_factors(spectra: list[jax.Array], directions: Any) -> list[jax.Array]:
+    """Damp each array by the same part of its eigenvalues' norm, so that sum lam A^2 comes to `directions`."""
+    norms = jnp.stack([jnp.linalg.norm(values.ravel()) for values in spectra])
+    norms = norms + _STILL * norms.sum() + 1e-30
+
+    def squares(log_damping: jax.Array) -> list[jax.Array]:
+        pairs = zip(spectra, jnp.exp(log_damping) * norms, strict=True)
+        return [(lam + _FAINTEST * damping) / (lam + damping) / (lam + damping) for lam, damping in pairs]
+
+    def halved(_: Any, ends: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        middle = (ends[0] + ends[1]) / 2
+        is_low = sum(map(jnp.vdot, squares(middle), spectra)) > directions
+        return jnp.where(is_low, middle, ends[0]), jnp.where(is_low, ends[1], middle)
+
+    return squares(jax.lax.fori_loop(0, 24, halved, tuple(jnp.log(jnp.float32(end)) for end in _DAMPINGS))[1])
 
 
 def _spectrum(grams: list[jax.Array]) -> tuple[list[jax.Array | None], jax.Array]:

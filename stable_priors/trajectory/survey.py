@@ -19,7 +19,7 @@ from stable_priors.trajectory.outputs import Outputs, outputs_of
 from stable_priors.trajectory.plan import Plan
 from stable_priors.trajectory.shaping import Grams, Shaping, grams_of, shaping_of
 
-_MEMORY = 0.8  # of the Gram matrices, from step to step
+_MEMORY = 0.5  # of the Gram matrices, from step to step
 _MOST_PROBES, _FEWEST_PROBES = 120, 12  # gradients behind one step's Gram matrices
 _PROBED_WEIGHTS = 2**24  # in all of them together
 _WATCHED = 512  # rows on which a step's reach is measured
@@ -87,7 +87,7 @@ def survey(
     grams = jax.tree.map(lambda gram: jnp.nan_to_num(gram / count, posinf=0, neginf=0), grams)
     memory = jnp.where(step > 0, _MEMORY, 0)
     grams = jax.tree.map(lambda old, new: memory * old + (1 - memory) * new, earlier, grams)
-    shaping = shaping_of(grams, plan.damping, plan.is_shaped)
+    shaping = shaping_of(grams, plan.directions, plan.is_shaped)
     pull = None if plan.consistency is None else _pull(task, aside, plan, weights, outputs, step)
     return Survey(weights, outputs, aside.longest, grams, shaping, pull)
 

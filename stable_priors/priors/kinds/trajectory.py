@@ -59,7 +59,7 @@ class Trajectory(BuiltIn):
             settings = filled(settings, set_aside=default_set_aside(m))
         m = max(m - (settings.set_aside or 0), 1)
         leak = float(f"{1.7 * math.sqrt(m):.1g}")
-        settings = filled(settings, damping=0.01, leak=None if settings.noise else (leak,))
+        settings = filled(settings, directions=2 * leak, leak=None if settings.noise else (leak,))
         steps = (48,)
         # A fold more saves leak / (F - 1)^2, and costs one more ln(candidates / delta).
         folds = int(
@@ -105,7 +105,7 @@ class Trajectory(BuiltIn):
             steps,
             rate,
             noises[level],
-            known(settings.damping),
+            known(settings.directions),
             settings.output_clip,
             settings.reach,
             self.weight_decay,
