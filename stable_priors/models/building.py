@@ -23,8 +23,8 @@ from stable_priors.settings.tables import BUILT_IN, CHECKED, CUSTOM, ModelSettin
 
 _SIZES = {
     "linear": ("bias",),
-    "mlp": ("hidden", "activation"),
-    "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation"),
+    "mlp": ("hidden", "activation", "gain"),
+    "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation", "gain"),
     "lenet5": ("activation",),
     "binary": ("hidden",),
 }

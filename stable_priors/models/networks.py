@@ -13,7 +13,6 @@ from stable_priors.settings.tables import ModelSettings
 _POOL = 2
 _LENET_KERNEL = 5
 _WIDEST_BINARY = 12
-_HE_NORMAL = nnx.initializers.he_normal()
 _ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "relu": jax.nn.relu,
     "tanh": jnp.tanh,
@@ -50,8 +49,8 @@ class Mlp(nnx.Module):
     def __init__(self, settings: ModelSettings, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs) -> None:
         widths = (math.prod(shape), *settings.widths)
         self.activation = settings.activation
-        self.hidden = nnx.List(_dense(*pair, rngs) for pair in pairwise(widths))
-        self.head = _dense(widths[-1], classes, rngs)
+        self.hidden = nnx.List(_dense(*pair, rngs, settings.gain) for pair in pairwise(widths))
+        self.head = _dense(widths[-1], classes, rngs, settings.gain)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x.ravel()
@@ -82,11 +81,11 @@ class Cnn(nnx.Module):
         )
         self.activation, self.pools, self.pooling = settings.activation, pools, settings.pooling
         self.convolutions = nnx.List(
-            nnx.Conv(*pair, (kernel, kernel), stride, padding="VALID", kernel_init=_HE_NORMAL, rngs=rngs)
+            nnx.Conv(*pair, (kernel, kernel), stride, padding="VALID", kernel_init=_he_normal(settings.gain), rngs=rngs)
             for pair, stride in zip(pairwise(channels), strides, strict=True)
         )
-        self.dense = _dense(pooled, settings.dense, rngs) if settings.dense else None
-        self.head = _dense(settings.dense or pooled, classes, rngs)
+        self.dense = _dense(pooled, settings.dense, rngs, settings.gain) if settings.dense else None
+        self.head = _dense(settings.dense or pooled, classes, rngs, settings.gain)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         activation = _ACTIVATIONS[self.activation]
@@ -146,8 +145,12 @@ def _require_images(name: str, shape: tuple[int, ...], side: int) -> None:
         )
 
 
-def _dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, kernel_init=_HE_NORMAL, rngs=rngs)
+def _dense(inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, kernel_init=_he_normal(gain), rngs=rngs)
+
+
+def _he_normal(gain: float) -> nnx.Initializer:
+    return nnx.initializers.variance_scaling(2 * gain**2, "fan_in", "truncated_normal")
 
 
 def _pooled(x: jax.Array, pool: int, pooling: str) -> jax.Array:

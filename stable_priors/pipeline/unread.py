@@ -133,6 +133,7 @@ def _of_model(config: Config) -> Cases:
     yield name != "linear", "model.bias", reason
     yield name not in ("mlp", "binary"), "model.hidden", reason
     yield name != "cnn", "model.channels,kernel,strides,pools,pooling,dense", reason
+    yield name not in ("mlp", "cnn"), "model.gain", reason
     yield name not in ("mlp", "cnn", "lenet5"), "model.activation", reason
     yield name in BUILT_IN, "model.outputs", reason
     yield config.model.loss == CUSTOM, "model.outputs", "your loss takes the outputs as they are"

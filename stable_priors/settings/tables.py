@@ -162,6 +162,7 @@ class ModelSettings:
     pooling: Literal["max", "mean"] = "max"  # cnn
     dense: Annotated[Integer, Field(ge=0, le=10**6)] = 128  # cnn: 0 for no dense hidden layer
     activation: Literal["relu", "tanh", "gelu", "abs", "square"] = "relu"
+    gain: Positive = 1.0  # mlp and cnn: multiplies the initial weights
     weights: Provenance | None = None  # where weights that were supplied come from
     trainable: Choices[str] | None = None  # patterns of the arrays' names; the other arrays are frozen
     loss: Literal["zero-one", "custom"] = "zero-one"

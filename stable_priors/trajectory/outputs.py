@@ -11,6 +11,7 @@ from stable_priors.data.tokens import UNLABELLED
 from stable_priors.models.tasks import Task
 
 _LONGEST = 2**0.5  # a gradient of the cross-entropy in the logits
+_WIDEST_SPREAD = 4  # of the first logits; beyond it the model is sure of everything, and its probes vanish
 _TYPICAL = 0.25  # what a real output's typical gradient counts as, against `output_clip`
 
 
@@ -34,10 +35,12 @@ class Outputs(Protocol):
         """How far apart two predictions are: for near ones, their KL divergence."""
 
 
-def outputs_of(task: Task, outputs: jax.Array, aside: Sample, clip: Any) -> Outputs:
-    """Read the kind of outputs off their shape, and their scale off the slice."""
+def outputs_of(task: Task, first: jax.Array, outputs: jax.Array, aside: Sample, clip: Any) -> Outputs:
+    """Read the kind of outputs off their shape, and their scale off the slice's `first` and latest ones."""
     if task.per_token or outputs.shape[1] == task.classes:
-        return Logits(clip, jax.vmap(_shares)(aside.y).max((1, 2)).mean())
+        spread = jnp.nanmedian(first.reshape(-1, task.classes).std(1))
+        temperature = jnp.nan_to_num(jnp.maximum(spread / _WIDEST_SPREAD, 1), nan=1, posinf=1)
+        return Logits(clip, temperature, temperature * jax.vmap(_shares)(aside.y).max((1, 2)).mean())
     gradients = jax.vmap(jax.grad(task.output_loss))(outputs, aside.y)
     unit = jnp.nan_to_num(jnp.nanmedian(jnp.linalg.norm(gradients, axis=1)), posinf=0)
     unit = jnp.where(unit > 0, unit, 1)
@@ -51,26 +54,30 @@ class Logits:
     """A logit for each class, at one position or several. Probes draw on the model's own labels."""
 
     clip: jax.Array
+    temperature: jax.Array  # divides the logits in training, and changes no prediction
     gain: jax.Array
 
     def residual(self, task: Task, outputs: jax.Array, y: jax.Array) -> jax.Array:
-        return self._cut(jax.grad(task.output_loss)(outputs, y), y)
+        return self._cut(jax.grad(task.output_loss)(outputs / self.temperature, y), y)
 
     def probe(self, outputs: jax.Array, y: jax.Array, key: jax.Array) -> jax.Array:
-        p = jax.nn.softmax(outputs.reshape(y.size, -1))
+        p = jax.nn.softmax(self._tempered(outputs, y))
         lengths = jnp.sqrt(jnp.maximum((p * p).sum(1, keepdims=True) - 2 * p + 1, 1e-12))  # for each label
         signs = jax.random.rademacher(key, p.shape, p.dtype)
         labels = jnp.sqrt(p) * signs * jnp.minimum(self.clip / lengths, 1)
         return (_shares(y) * (p * labels.sum(1, keepdims=True) - labels)).ravel()
 
     def disagreement(self, outputs: jax.Array, target: jax.Array, y: jax.Array) -> jax.Array:
-        p, sharpened = (jax.nn.softmax(logits.reshape(y.size, -1)) for logits in (outputs, 2 * target))
+        p, sharpened = (jax.nn.softmax(self._tempered(logits, y)) for logits in (outputs, 2 * target))
         return self._cut(_shares(y) * (p - sharpened), y)
 
     def change(self, before: jax.Array, after: jax.Array, y: jax.Array) -> jax.Array:
-        before, after = before.reshape(y.size, -1), after.reshape(y.size, -1)
+        before, after = self._tempered(before, y), self._tempered(after, y)
         p, moved = (jax.nn.softmax(before) + jax.nn.softmax(after)) / 2, after - before
         return (_shares(y) * p * (moved - (p * moved).sum(1, keepdims=True)) ** 2).sum() / 2
+
+    def _tempered(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        return outputs.reshape(y.size, -1) / self.temperature
 
     def _cut(self, gradient: jax.Array, y: jax.Array) -> jax.Array:
         return _cut(gradient.reshape(y.size, -1), _shares(y) * jnp.minimum(self.clip, _LONGEST)).ravel()

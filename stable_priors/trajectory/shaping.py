@@ -2,8 +2,8 @@
 
 An array's covariance is taken to be the Kronecker product of its Gram matrices along each axis, as in Shampoo
 (Gupta, Koren and Singer 2018). With its eigenvalues lam, A is sqrt(lam) / (lam + damping) in its eigenbasis.
-So strong directions are whitened, and little of the leak goes on faint ones. A is a continuous function of the
-Gram matrices, whichever eigenvectors a device finds.
+So strong directions are whitened, and little of the leak goes on faint ones. A is a continuous function
+of the Gram matrices, whichever eigenvectors a device finds.
 """
 
 import math
@@ -89,7 +89,7 @@ def shaping_of(grams: Grams, directions: Any, is_shaped: bool) -> Shaping:
 
 
 def _squared_factors(spectra: list[jax.Array], directions: Any) -> list[jax.Array]:
-    """Damp each array by the same part of its eigenvalues' norm, so that sum lam A^2 comes to `directions`."""
+    """Damp each array by the same part of its eigenvalues' norm, so that sum lam A^2 is `directions`."""
     norms = jnp.stack([jnp.linalg.norm(values.ravel()) for values in spectra])
     norms = norms + _STILL * norms.sum() + 1e-30
 

@@ -19,8 +19,8 @@ from stable_priors.trajectory.outputs import Outputs, outputs_of
 from stable_priors.trajectory.plan import Plan
 from stable_priors.trajectory.shaping import Grams, Shaping, grams_of, shaping_of
 
-_MEMORY = 0.5  # of the Gram matrices, from step to step
-_MOST_PROBES, _FEWEST_PROBES = 120, 12  # gradients behind one step's Gram matrices
+_MEMORY, _HALF_MEMORY = 0.8, 6  # the most of the Gram matrices that a step keeps; the step that keeps half
+_MOST_PROBES, _FEWEST_PROBES = 300, 12  # gradients behind one step's Gram matrices
 _PROBED_WEIGHTS = 2**24  # in all of them together
 _WATCHED = 512  # rows on which a step's reach is measured
 _OUTLIER = 3  # times the median length of an input
@@ -72,8 +72,8 @@ def survey(
     task: Task, aside: Slice, plan: Plan, displacement: Weights, earlier: Grams, step: Any, key: jax.Array
 ) -> Survey:
     weights = add(task.initial, displacement)
-    seen = batch_outputs(task, weights, aside.watched.x)
-    outputs = outputs_of(task, seen, aside.watched, plan.output_clip)
+    first, latest = (batch_outputs(task, at, aside.watched.x) for at in (task.initial, weights))
+    outputs = outputs_of(task, first, latest, aside.watched, plan.output_clip)
     count = math.prod(aside.rows.y.shape[:3])
 
     def probed(rows: Sample, key: jax.Array) -> Weights:
@@ -85,7 +85,7 @@ def survey(
     keys = jax.random.split(jax.random.fold_in(key, step), aside.rows.y.shape[:2])
     grams = summed(lambda chunk: grams_of(finite(jax.vmap(probed)(*chunk))), (aside.rows, keys))
     grams = jax.tree.map(lambda gram: jnp.nan_to_num(gram / count, posinf=0, neginf=0), grams)
-    memory = jnp.where(step > 0, _MEMORY, 0)
+    memory = jnp.minimum(jnp.float32(step) / jnp.float32(step + _HALF_MEMORY), _MEMORY)
     grams = jax.tree.map(lambda old, new: memory * old + (1 - memory) * new, earlier, grams)
     shaping = shaping_of(grams, plan.directions, plan.is_shaped)
     pull = None if plan.consistency is None else _pull(task, aside, plan, weights, outputs, step)
