@@ -13,7 +13,18 @@ from stable_priors.checks.results import Report
 __all__ = ["PARTS", "Plan", "Report", "run_checks"]
 
 # Each is a module with a `check(plan)` that yields findings.
-PARTS = ("population", "coins", "sampling", "lemmas", "sensitivities", "radii", "rates", "digits", "noise")
+PARTS = (
+    "population",
+    "coins",
+    "sampling",
+    "lemmas",
+    "sensitivities",
+    "radii",
+    "rates",
+    "digits",
+    "noise",
+    "trajectory",
+)
 
 
 def run_checks(plan: Plan | None = None, parts: Sequence[str] = PARTS) -> Report:

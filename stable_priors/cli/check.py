@@ -16,7 +16,8 @@ class Command:
     full: tyro.conf.FlagCreatePairsOff[bool] = False
     """Train on digits with the default settings, not a small configuration. Far slower."""
     only: tuple[str, ...] = ()
-    """Run only these: population, coins, sampling, lemmas, sensitivities, radii, rates, digits, noise."""
+    """Run only these parts: population, coins, sampling, lemmas, sensitivities, radii, rates, digits, noise,
+    trajectory."""
     prior: str | None = None
     """Test only this prior's coverage: a kind, or your own as package.module:name."""
     rule: str | None = None
