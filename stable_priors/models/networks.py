@@ -81,7 +81,14 @@ class Cnn(nnx.Module):
         )
         self.activation, self.pools, self.pooling = settings.activation, pools, settings.pooling
         self.convolutions = nnx.List(
-            nnx.Conv(*pair, (kernel, kernel), stride, padding="VALID", kernel_init=_he_normal(settings.gain), rngs=rngs)
+            nnx.Conv(
+                *pair,
+                (kernel, kernel),
+                stride,
+                padding="VALID",
+                kernel_init=_he_normal(settings.gain),
+                rngs=rngs,
+            )
             for pair, stride in zip(pairwise(channels), strides, strict=True)
         )
         self.dense = _dense(pooled, settings.dense, rngs, settings.gain) if settings.dense else None

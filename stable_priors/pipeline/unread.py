@@ -168,6 +168,8 @@ def _of_posterior(config: Config, recipe: Recipe) -> Cases:
 
 def _is_given(config: Config, path: str) -> bool:
     value = setting(config, path)
+    if (path, value) == ("prior.scale", 1.0):  # as a sweep over the steps sets it
+        return False
     if all(setting(config, filled) is not None for filled in _ALWAYS_FILLED):  # as a run stores it
         has_own_rate = path == "prior.learning_rate" and config.prior.optimiser == CUSTOM
         if path in _FILLED or has_own_rate:

@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from stable_priors._runtime.devices import spread
+from stable_priors._runtime.devices import spread, widening
 from stable_priors._runtime.weights import Weights, add, size, squared_norm
 from stable_priors._util.optional import known
 from stable_priors.data.sample import Sample
-from stable_priors.descent.chunks import chunk_size
+from stable_priors.descent.chunks import chunk_size, numbers_per_example
 from stable_priors.models.tasks import Task
 from stable_priors.trajectory.plan import Plan
 from stable_priors.trajectory.survey import Survey, finite, pulled_back, summed
 
-_OWN_GRADIENTS = 2**23  # numbers held at once, where each example's gradient is clipped
+_NUMBERS_AT_ONCE = 2**24  # over all the folds, on a CPU
 
 
 class Folds(NamedTuple):
@@ -31,9 +31,12 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, parts: list[NDArray[Any]], task: Task, plan: Plan) -> "Folds":
-        widest = chunk_size(task)
-        if plan.clip is not None:
-            widest = int(np.clip(_OWN_GRADIENTS // (len(parts) * size(task.initial)), 1, widest))
+        weights, at_once = size(task.initial), _NUMBERS_AT_ONCE * widening() // len(parts)
+        if plan.clip is None:  # a chunk stays near the cache, but is more work than adding up its gradient
+            widest = max(at_once, 8 * weights) // numbers_per_example(task)
+        else:
+            widest = at_once // (weights + numbers_per_example(task))
+        widest = int(np.clip(widest, 1, chunk_size(task)))
         chunks = -(-(longest := max(map(len, parts))) // widest)
         shape = (chunks, -(-longest // chunks))
         places = np.arange(np.prod(shape)).reshape(shape)

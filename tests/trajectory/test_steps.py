@@ -95,7 +95,9 @@ def test_a_probe_has_the_second_moment_of_a_residual_with_the_models_own_label()
 
 
 def fixed(model, x, y, config=None, **arguments):
-    config = {"features": {"kind": "none"}, "model": {"hidden": [8]} if model == "mlp" else {}} | (config or {})
+    config = {"features": {"kind": "none"}, "model": {"hidden": [8]} if model == "mlp" else {}} | (
+        config or {}
+    )
     return sp.certify(model, x, y, predictor="fixed", config=config, **arguments)
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
+from stable_priors._runtime.weights import size
 from stable_priors._util.optional import filled, known
 from stable_priors.data.features import default_set_aside
 from stable_priors.data.sample import Sample
+from stable_priors.descent.chunks import numbers_per_example
 from stable_priors.distributions.point import PointFamily
 from stable_priors.distributions.protocols import Family
 from stable_priors.models.tasks import Task
@@ -22,6 +23,10 @@ from stable_priors.settings.tables import CUSTOM, PosteriorSettings, Predictor, 
 from stable_priors.trajectory.plan import Plan, noise_for
 from stable_priors.trajectory.survey import Slice
 
+_LEAK = 1.7  # nats, times sqrt(m)
+_DIRECTIONS, _SMALL_MODEL = 3, 10_000  # for each nat; a larger model needs more
+_STEPS, _FEW_STEPS, _DEAR = 64, 32, 10**10  # fewer, if a pass over the sample computes more numbers than this
+_TOTAL_RATE = 3.2  # the learning rate times the steps
 _MOST_FOLDS = 8
 
 
@@ -37,7 +42,7 @@ class Trajectory(BuiltIn):
     trajectory: TrajectorySettings = field(default_factory=TrajectorySettings)
 
     can_be_fixed = True
-    searched_on_named_data = 2**25 * 2**35  # the defaults' own tables in experiments/search-space.toml
+    searched_on_named_data = 2**25 * 2**47  # its tables in experiments/search-space.toml
 
     @property
     def size(self) -> int:
@@ -58,15 +63,17 @@ class Trajectory(BuiltIn):
         if self.context.aside is None:
             settings = filled(settings, set_aside=default_set_aside(m))
         m = max(m - (settings.set_aside or 0), 1)
-        leak = float(f"{1.7 * math.sqrt(m):.1g}")
-        settings = filled(settings, directions=2 * leak, leak=None if settings.noise else (leak,))
-        steps = (48,)
-        # A fold more saves leak / (F - 1)^2, and costs one more ln(candidates / delta).
-        folds = int(
-            np.clip(1 + round(math.sqrt(leak / self.context.choice_cost)), 2, min(_MOST_FOLDS, max(m, 2)))
+        leak = float(f"{_LEAK * math.sqrt(m):.1g}")
+        directions = _DIRECTIONS * leak * max(size(task.initial) / _SMALL_MODEL, 1) ** 0.25
+        settings = filled(
+            settings, directions=float(f"{directions:.2g}"), leak=None if settings.noise else (leak,)
         )
-        recipe = filled(replace(self, trajectory=settings), steps=steps, folds=folds, optimiser="sgd")
-        recipe = filled(recipe, learning_rate=(0.1,))
+        # One fold more saves about leak / (F - 1)^2, and costs one more ln(candidates / delta).
+        folds = 1 + round(math.sqrt(leak / max(self.context.choice_cost, 1)))
+        steps = _FEW_STEPS if m * numbers_per_example(task) > _DEAR else _STEPS
+        recipe = filled(replace(self, trajectory=settings), steps=(steps,), optimiser="sgd")
+        rate = min(_TOTAL_RATE / max(*known(recipe.steps), 1), 1.0)
+        recipe = filled(recipe, learning_rate=(rate,), folds=max(min(folds, _MOST_FOLDS), 2))
         if recipe.optimiser == CUSTOM:  # an Optax object has its own rate
             recipe = replace(recipe, learning_rate=known(recipe.learning_rate)[:1])
         return BuiltIn.completed(replace(recipe, sigma=1.0, scale=1.0) if self._is_fixed else recipe, task, m)
