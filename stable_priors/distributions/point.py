@@ -32,7 +32,7 @@ class Point(Posterior, Fitted):
         return bool(shapes(self.mean) == shapes(like))
 
     def remark(self) -> str:
-        return "that always uses its trained weights"
+        return "that always uses the weights which this run trained"
 
 
 @dataclass(frozen=True)

@@ -108,11 +108,8 @@ def set_up(problem: Problem) -> Setup:
         raise NotApplicable(
             f"tune_for needs a stable prior, such as proved, measured or shards, not {recipe.name}"
         )
-    if config.predictor == "fixed" and not recipe.can_be_fixed:
-        kinds = ", ".join(name for name, kind in RECIPES.items() if kind.can_be_fixed)
-        raise NotApplicable(
-            f"the prior {recipe.name} certifies a random predictor; a fixed one needs {kinds}"
-        )
+    if config.predictor == "fixed":
+        _require_fixed(recipe, problem)
     is_named = problem.named or config.data.source in NAMED
     config = filled(config, searched=recipe.searched_on_named_data if is_named else 1)
     context = _context(problem, math.log(known(config.searched)) - math.log(config.delta))
@@ -130,6 +127,20 @@ def set_up(problem: Problem) -> Setup:
         posterior=filled(config.posterior, learning_rate=learning_rate_for(task), **effort),
     )
     return Setup(replace(problem, config=config), recipe)
+
+
+def _require_fixed(recipe: Recipe, problem: Problem) -> None:
+    if not recipe.can_be_fixed:
+        kinds = ", ".join(name for name, kind in RECIPES.items() if kind.can_be_fixed)
+        raise NotApplicable(
+            f"the prior {recipe.name} certifies a random predictor; a fixed one needs {kinds}, "
+            "or a recipe of your own that sets can_be_fixed"
+        )
+    if problem.adapter.start is not None:
+        raise NotApplicable(
+            "the fixed predictor would not be the network that you trained, since weights that have seen the "
+            "sample can only start a posterior; leave out the predictor, or the trained weights"
+        )
 
 
 def recipe_of(config: Config, code: UserCode, linear: bool, problem: Problem | None = None) -> Recipe:
@@ -157,5 +168,6 @@ def _context(problem: Problem, choice_cost: float) -> Context:
         problem.code.optimiser,
         is_standardised=problem.config.features.kind == "standardise",
         is_pretrained=problem.config.model.weights == "independent",
+        is_grouped=problem.sample.rows is not problem.sample,
         choice_cost=choice_cost,
     )

@@ -28,7 +28,7 @@ def summary(result: Any) -> dict[str, str]:
         **{name: f"{one.mean:.4f}" for name, one in certificate.means.items()},
         "KL": f"{certificate.terms.kl:,.1f}",
         "leak": prior.grounds.leak is not None
-        and f"{prior.grounds.leak:,.1f} over {config.prior.folds} folds",
+        and f"{prior.grounds.leak:,.1f} over {prior.grounds.neighbours} folds",
         "sensitivity": prior.sensitivity is not None
         and f"{prior.sensitivity:.4g} ({'proved' if is_proved else 'not proved'})",
         "worst neighbour": distances is not None

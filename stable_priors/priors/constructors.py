@@ -163,7 +163,8 @@ def proved(
     check_positive(clip=clip)
     how = {"steps": steps, "learning_rate": learning_rate, "weight_decay": weight_decay}
     descent = Descent.plan(parse(DescentSettings, how | {"batch_size": batch_size}), sample.size, seed)
-    (prior,) = stable_priors(proved_centres(provable(task, steps, clip), sample, descent, [steps]), sample)
+    centres = proved_centres(provable(task, steps, clip), sample, descent, [steps])
+    (prior,) = stable_priors(centres, sample, task.premises)
     prior = replace(prior, seal=prior.seal + task.breach())  # the proof is about the task as it was made
     return on_grid(prior, sigma, scale)
 

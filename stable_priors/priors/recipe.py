@@ -46,6 +46,7 @@ class Context:
     optimiser: Any = None  # a user's Optax object
     is_standardised: bool = False
     is_pretrained: bool = False
+    is_grouped: bool = False
     choice_cost: float = 3.0  # ln(searched / delta)
 
 

@@ -37,7 +37,9 @@ _OWN_OPTIMISER = Premise("own-optimiser", "stated", "the optimiser reads nothing
 def cut_slice(sample: Sample, count: int, seed: int) -> tuple[Sample, NDArray[Any]]:
     """Return the rows of `count` examples that are picked without looking, and where the others stand."""
     if sample.size - count < FEWEST_EXAMPLES:
-        raise NotApplicable(f"a slice of {count} leaves too few of the {sample.size} examples for a bound")
+        raise NotApplicable(
+            f"a slice of {count} leaves too few of the {sample.size} examples; lower trajectory.set_aside"
+        )
     (order,) = permutations(seed, "slice", sample.size)
     return sample.subset(order[:count]).rows, np.sort(order[count:])
 
@@ -77,7 +79,12 @@ def released_prior(
         task, sample, [np.sort(counted[order[fold::folds]]) for fold in range(folds)], aside, plan, seed
     )
     made = walk.take() if stored is None else walk.retrace(stored)
-    premises = (_MEASURED_LEAK, _SEED, *[_OWN_OPTIMISER] * (not isinstance(plan.optimiser, str)))
+    premises = (
+        _MEASURED_LEAK,
+        _SEED,
+        *task.premises,
+        *[_OWN_OPTIMISER] * (not isinstance(plan.optimiser, str)),
+    )
     # A float32 above the sum, so that a trip to a device and back cannot lower it.
     leak = float(np.nextafter(np.float32(made.leak), np.float32(np.inf))) if made.leak else 0.0
     prior = Prior(stack([made.displacement]), 1.0, Released((m,), leak, folds, premises, rows), 1)

@@ -59,7 +59,7 @@ def trajectory(
         trajectory=parse(TrajectorySettings, settings),
         predictor="fixed" if sigma is None else "random",
         sigma=1.0,
-        context=Context(optimiser=own),
+        context=Context(optimiser=own, is_grouped=sample.rows is not sample),
     ).completed(task, sample.size)
     if recipe.size > 1:
         raise ValueError("a trajectory takes one value of each setting; for a grid, use prior='trajectory'")

@@ -176,9 +176,12 @@ def read_result(folder: Path) -> Result:
             grounds = Stable(sizes, described["sensitivity"], radius_of(described["radius"]))
         if "leak" in record:
             rule = record["rule"].get("earned", record["rule"])
-            grounds = Released(sizes, rule["leak"], rule["folds"], mixed=rule["mixed"])
-            steps = pd.read_csv(folder.absolute() / _STEPS, float_precision="round_trip")
-            parts |= {"trajectory": steps, "releases": read_npy(folder / _RELEASES)}
+            grounds = Released(sizes, float(rule["leak"]), rule["folds"], mixed=rule["mixed"])
+        if "leak" in record and (
+            not config.prior.fit or (folder / _STEPS).exists()
+        ):  # a user's recipe may have none
+            steps = pd.read_csv(folder.absolute() / _STEPS, dtype=float, float_precision="round_trip")
+            parts |= {"trajectory": steps.astype({"step": int}), "releases": read_npy(folder / _RELEASES)}
         numbers = described["sigma"], grounds, described["candidates"], family, weights.get("widths")
         facts = TypeAdapter(DataFacts).validate_python(record["data"])
         return Result(

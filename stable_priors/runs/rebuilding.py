@@ -17,6 +17,7 @@ from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.setup import Setup
 from stable_priors.priors.prior import Prior
 from stable_priors.priors.recipe import Candidate
+from stable_priors.runs.retracing import LEAK_TOLERANCE
 from stable_priors.runs.verdict import RULE_TOLERANCE, Finding
 
 # What another device's rounding may change.
@@ -86,6 +87,7 @@ def prior_finding(problem: Problem, result: Result, rebuilt: Prior, x: Inputs) -
     offsets = (flatten(rebuilt.centres) - flatten(result.prior.centres)) / (sigma * widths)
     centre = np.hypot(np.linalg.norm(offsets), np.linalg.norm(np.log(stored_widths / widths)))
     sensitivities = (rebuilt.sensitivity or 0, result.prior.sensitivity or 0)
+    leaks = (rebuilt.grounds.leak or 0, result.prior.grounds.leak or 0)
     tolerance = MEASURED_TOLERANCE if is_measured(rebuilt) else RULE_TOLERANCE
     for holds, detail in (
         (features <= FEATURE_TOLERANCE, f"the refitted features differ by {features:.3g}"),
@@ -95,6 +97,7 @@ def prior_finding(problem: Problem, result: Result, rebuilt: Prior, x: Inputs) -
             math.isclose(*sensitivities, rel_tol=tolerance),
             "the sensitivity is {:.6g}, not {:.6g}".format(*sensitivities),
         ),
+        (math.isclose(*leaks, rel_tol=LEAK_TOLERANCE), "the leak is {:.6g}, not {:.6g}".format(*leaks)),
     ):
         if not holds:
             return Finding("prior", False, detail)

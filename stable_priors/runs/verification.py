@@ -136,7 +136,7 @@ def _findings(
     if lacking:
         yield Finding("prior", False, f"rebuilding it needs the user's own {lacking[0]}")
     else:
-        if chosen.trajectory:
+        if result.releases is not None:
             yield releases_finding(problem.task, result, chosen)
         yield prior_finding(problem, result, rebuilt, examples.x)
     if "own" in record["rule"]:  # the folder's own bound cannot be recomputed without this code

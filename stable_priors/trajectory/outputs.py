@@ -35,12 +35,20 @@ class Outputs(Protocol):
         """How far apart two predictions are: for near ones, their KL divergence."""
 
 
-def outputs_of(task: Task, first: jax.Array, outputs: jax.Array, aside: Sample, clip: Any) -> Outputs:
+def has_logits(task: Task, outputs: int) -> bool:
+    return task.per_token or outputs == task.classes
+
+
+def outputs_of(
+    task: Task, first: jax.Array, outputs: jax.Array, aside: Sample, clip: Any, doubt: float
+) -> Outputs:
     """Read the kind of outputs off their shape, and their scale off the slice's `first` and latest ones."""
-    if task.per_token or outputs.shape[1] == task.classes:
+    if has_logits(task, outputs.shape[1]):
         spread = jnp.nanmedian(first.reshape(-1, task.classes).std(1))
         temperature = jnp.nan_to_num(jnp.maximum(spread / _WIDEST_SPREAD, 1), nan=1, posinf=1)
-        return Logits(clip, temperature, temperature * jax.vmap(_shares)(aside.y).max((1, 2)).mean())
+        return Logits(
+            clip, jnp.float32(doubt), temperature, temperature * jax.vmap(_shares)(aside.y).max((1, 2)).mean()
+        )
     gradients = jax.vmap(jax.grad(task.output_loss))(outputs, aside.y)
     unit = jnp.nan_to_num(jnp.nanmedian(jnp.linalg.norm(gradients, axis=1)), posinf=0)
     unit = jnp.where(unit > 0, unit, 1)
@@ -54,6 +62,7 @@ class Logits:
     """A logit for each class, at one position or several. Probes draw on the model's own labels."""
 
     clip: jax.Array
+    doubt: jax.Array  # the part of a probe's labels that are uniform, since a small slice may show no error
     temperature: jax.Array  # divides the logits in training, and changes no prediction
     gain: jax.Array
 
@@ -64,7 +73,7 @@ class Logits:
         p = jax.nn.softmax(self._tempered(outputs, y))
         lengths = jnp.sqrt(jnp.maximum((p * p).sum(1, keepdims=True) - 2 * p + 1, 1e-12))  # for each label
         signs = jax.random.rademacher(key, p.shape, p.dtype)
-        labels = jnp.sqrt(p) * signs * jnp.minimum(self.clip / lengths, 1)
+        labels = jnp.sqrt(p + self.doubt * (1 / p.shape[1] - p)) * signs * jnp.minimum(self.clip / lengths, 1)
         return (_shares(y) * (p * labels.sum(1, keepdims=True) - labels)).ravel()
 
     def disagreement(self, outputs: jax.Array, target: jax.Array, y: jax.Array) -> jax.Array:

@@ -19,7 +19,7 @@ from stable_priors._runtime.weights import Weights
 Grams = list[list[Any]]  # for each array and each of its axes; only the diagonal, of a long one
 
 _LONGEST_AXIS = 1024
-_DAMPINGS = (1e-4, 1.0)  # the least and the most
+_LEAST_DAMPING, _MANY_ROWS = 0.3, 3000  # divided by the rows, since few rows miss the faint directions
 _FAINTEST = 0.01  # of the damping: added to each eigenvalue, so that A has an inverse
 _STILL = 1e-4  # of all the arrays' norms: what one counts as, if the slice gives it no gradient
 
@@ -75,12 +75,14 @@ def no_grams(like: Weights) -> Grams:
     return [[np.zeros((n, n) if n <= _LONGEST_AXIS else n, np.float32) for n in axes] for axes in sides]
 
 
-def shaping_of(grams: Grams, directions: Any, is_shaped: bool) -> Shaping:
-    """Return A for one example's Gram matrices. Unless `is_shaped`, it is a multiple of the identity."""
+def shaping_of(grams: Grams, rows: int, directions: Any, is_shaped: bool) -> Shaping:
+    """Return A for Gram matrices that are means over `rows`. Unless `is_shaped`, it is a number."""
     spectra = [_spectrum(one if is_shaped else [_diagonal(gram) for gram in one]) for one in grams]
     squares = [jnp.ones_like(values) for _, values in spectra]
     if is_shaped:
-        squares = _squared_factors([values for _, values in spectra], directions)
+        squares = _squared_factors(
+            [values for _, values in spectra], directions, _LEAST_DAMPING / min(rows, _MANY_ROWS)
+        )
     trace = sum(jnp.sum(square * values) for square, (_, values) in zip(squares, spectra, strict=True))
     gain = jnp.where(trace > 0, trace, 0)  # if the slice has no gradient at all, nothing moves
     scale = jnp.where(trace > 0, 1 / trace, 0)
@@ -88,7 +90,7 @@ def shaping_of(grams: Grams, directions: Any, is_shaped: bool) -> Shaping:
     return Shaping([Whitening(bases, jnp.sqrt(scale * square)) for (bases, _), square in arrays], gain)
 
 
-def _squared_factors(spectra: list[jax.Array], directions: Any) -> list[jax.Array]:
+def _squared_factors(spectra: list[jax.Array], directions: Any, least: float) -> list[jax.Array]:
     """Damp each array by the same part of its eigenvalues' norm, so that sum lam A^2 is `directions`."""
     norms = jnp.stack([jnp.linalg.norm(values.ravel()) for values in spectra])
     norms = norms + _STILL * norms.sum() + 1e-30
@@ -102,7 +104,7 @@ def _squared_factors(spectra: list[jax.Array], directions: Any) -> list[jax.Arra
         is_low = sum(map(jnp.vdot, squares(middle), spectra)) > directions
         return jnp.where(is_low, middle, ends[0]), jnp.where(is_low, ends[1], middle)
 
-    return squares(jax.lax.fori_loop(0, 24, halved, tuple(jnp.log(jnp.float32(end)) for end in _DAMPINGS))[1])
+    return squares(jax.lax.fori_loop(0, 24, halved, (jnp.log(jnp.float32(least)), jnp.float32(0)))[1])
 
 
 def _spectrum(grams: list[jax.Array]) -> tuple[list[jax.Array | None], jax.Array]:

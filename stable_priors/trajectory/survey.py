@@ -72,9 +72,9 @@ def survey(
     task: Task, aside: Slice, plan: Plan, displacement: Weights, earlier: Grams, step: Any, key: jax.Array
 ) -> Survey:
     weights = add(task.initial, displacement)
-    first, latest = (batch_outputs(task, at, aside.watched.x) for at in (task.initial, weights))
-    outputs = outputs_of(task, first, latest, aside.watched, plan.output_clip)
     count = math.prod(aside.rows.y.shape[:3])
+    first, latest = (batch_outputs(task, at, aside.watched.x) for at in (task.initial, weights))
+    outputs = outputs_of(task, first, latest, aside.watched, plan.output_clip, 1 / count)
 
     def probed(rows: Sample, key: jax.Array) -> Weights:
         keys = jax.random.split(key, rows.size)
@@ -87,7 +87,7 @@ def survey(
     grams = jax.tree.map(lambda gram: jnp.nan_to_num(gram / count, posinf=0, neginf=0), grams)
     memory = jnp.minimum(jnp.float32(step) / jnp.float32(step + _HALF_MEMORY), _MEMORY)
     grams = jax.tree.map(lambda old, new: memory * old + (1 - memory) * new, earlier, grams)
-    shaping = shaping_of(grams, plan.directions, plan.is_shaped)
+    shaping = shaping_of(grams, count, plan.directions, plan.is_shaped)
     pull = None if plan.consistency is None else _pull(task, aside, plan, weights, outputs, step)
     return Survey(weights, outputs, aside.longest, grams, shaping, pull)
 

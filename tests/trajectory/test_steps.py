@@ -69,7 +69,7 @@ def test_any_array_has_axes_that_can_be_decomposed_or_are_prime(shape, axes):
 def test_the_shaping_is_a_function_of_the_kronecker_product(shape):
     rng, directions = np.random.default_rng(0), 2.0
     gradients = rng.normal(size=(40, *shape)).cumsum(1).astype(np.float32)
-    shaping, vector = shaping_of(grams_of([gradients]), directions, True), rng.normal(size=shape)
+    shaping, vector = shaping_of(grams_of([gradients]), 3000, directions, True), rng.normal(size=shape)
     matrices = gradients.reshape(40, -1, shape[-1]).astype(float)
     left, right = np.einsum("nij,nkj->ik", matrices, matrices), np.einsum("nij,nik->jk", matrices, matrices)
     left = left if len(left) < 1024 else np.diag(np.diag(left))
@@ -85,7 +85,7 @@ def test_the_shaping_is_a_function_of_the_kronecker_product(shape):
 
 
 def test_a_probe_has_the_second_moment_of_a_residual_with_the_models_own_label():
-    logits, outputs = jnp.array([2.0, 0.5, -1.0]), Logits(*jnp.array([0.5, 1, 1]))
+    logits, outputs = jnp.array([2.0, 0.5, -1.0]), Logits(*jnp.array([0.5, 0, 1, 1]))
     residuals = np.array([outputs.residual(network(), logits, jnp.int32(label)) for label in range(3)])
     keys = jax.random.split(jax.random.key(0), 20_000)
     probes = np.asarray(jax.vmap(lambda key: outputs.probe(logits, jnp.int32(0), key))(keys))
@@ -124,6 +124,27 @@ def test_a_regression_learns_in_any_unit(unit):
     y = unit * (x[:, 0] - x[:, 1] + 0.3 * np.random.default_rng(1).normal(size=len(x))).astype(np.float32)
     result = fixed("mlp", x, y, loss=lambda outputs, y: jnp.minimum(jnp.abs(outputs[0] - y) / (3 * unit), 1))
     assert result.certificate.bound < 0.4  # the median's own loss is above 0.6
+
+
+def test_a_linear_regression_converges():
+    x = np.random.default_rng(0).normal(size=(1000, 4)).astype(np.float32)
+    result = fixed(
+        "linear", x, 2 * x[:, 0] + 1, loss=lambda outputs, y: jnp.minimum(jnp.abs(outputs[0] - y) / 2, 1)
+    )
+    assert result.certificate.risk.mean < 0.3
+
+
+def test_a_small_slice_keeps_the_leak_near_its_plan():
+    x = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
+    for steps in (3, 64):
+        result = fixed("mlp", x, x[:, 0] > 0, {"prior": {"steps": steps}})
+        assert result.certificate.rule.leak < 2.5 * result.config.trajectory.leak[0]
+
+
+def test_a_trained_network_is_not_swapped_for_another_in_silence():
+    trained = {"params": {"w": np.ones((6, 3), np.float32)}, "weights": "trained-on-sample"}
+    with pytest.raises(ValueError, match="would not be the network that you trained"):
+        fixed(lambda params, x: x @ params["w"], *blobs(), **trained)
 
 
 def test_a_tagger_learns():

@@ -3,9 +3,11 @@
 import json
 import os
 import platform
+import re
+import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -119,3 +121,31 @@ def test_a_users_optimiser_is_a_premise_and_is_needed_to_verify(tmp_path):
     assert "own-optimiser" in {premise.id for premise in result.certificate.premises}
     assert failures(tmp_path, optimiser=optimiser) == (0, set())
     assert failures(tmp_path) == (3, {"prior"})
+
+
+@dataclass(frozen=True)
+class Mine(sp.Recipe):
+    can_be_fixed = True
+
+    def build(self, task, sample, seed):
+        return sp.priors.trajectory(task, sample, steps=3, seed=seed)
+
+
+def test_a_users_recipe_keeps_no_releases_so_its_leak_is_measured_again(tmp_path):
+    arguments = {"prior": Mine(), "predictor": "fixed", "config": {"model": CONFIG["model"]}}
+    result = sp.certify("mlp", *blobs(), out=tmp_path / "honest", **arguments)
+    assert failures(tmp_path / "honest", prior=Mine()) == (0, set())
+    folders.save(with_leak(result, 1.0), tmp_path / "forged", None)
+    assert failures(tmp_path / "forged", prior=Mine()) == (3, {"prior"})
+
+
+@pytest.mark.parametrize("name", ["trajectory.csv", "releases.npy", "certificate.json"])
+def test_a_damaged_file_gets_a_verdict(stored, name, tmp_path):
+    path = shutil.copytree(stored[0], tmp_path / "run") / name
+    if name == "releases.npy":
+        path.unlink()
+    else:
+        path.write_text(
+            re.sub(r'"leak": ([\d.]+)', r'"leak": [\1]', path.read_text()).replace("\n1,", "\none,")
+        )
+    assert failures(tmp_path / "run") == (1, {"files"})

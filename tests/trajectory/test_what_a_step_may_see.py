@@ -145,3 +145,10 @@ def test_an_edited_leak_or_task_is_only_an_estimate_and_a_hold_out_rule_is_refus
 
     with pytest.raises(ValueError, match="and not 'jackknife'"):
         prior.with_rule(ForHoldOut())
+
+
+def test_a_prior_brings_the_premises_of_the_task_that_it_was_trained_on():
+    supplied = sp.models.task("mlp", SAMPLE, hidden=[5], params=network().initial, weights="independent")
+    prior = sp.priors.trajectory(supplied, SAMPLE, steps=1)
+    certificate = sp.assess(network(), SAMPLE, prior, prior.at_centre())
+    assert "independent-weights" in {premise.id for premise in certificate.premises}

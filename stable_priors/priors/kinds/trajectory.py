@@ -15,18 +15,21 @@ from stable_priors.data.sample import Sample
 from stable_priors.descent.chunks import numbers_per_example
 from stable_priors.distributions.point import PointFamily
 from stable_priors.distributions.protocols import Family
+from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.priors.kinds.built_in import BuiltIn
 from stable_priors.priors.recipe import Aside, Candidate
 from stable_priors.priors.released import cut_slice, deformed, released_prior, require_untraced
 from stable_priors.settings.tables import CUSTOM, PosteriorSettings, Predictor, TrajectorySettings
+from stable_priors.trajectory.outputs import has_logits
 from stable_priors.trajectory.plan import Plan, noise_for
 from stable_priors.trajectory.survey import Slice
 
 _LEAK = 1.7  # nats, times sqrt(m)
 _DIRECTIONS, _SMALL_MODEL = 3, 10_000  # for each nat; a larger model needs more
 _STEPS, _FEW_STEPS, _DEAR = 64, 32, 10**10  # fewer, if a pass over the sample computes more numbers than this
-_TOTAL_RATE = 3.2  # the learning rate times the steps
+# The learning rate times the steps. A classifier's layers, and its clipped gradients, lengthen each step.
+_TOTAL_RATE, _BOLD_TOTAL_RATE = 3.2, 12.8
 _MOST_FOLDS = 8
 
 
@@ -61,7 +64,7 @@ class Trajectory(BuiltIn):
         if settings.leak and settings.noise:
             raise ValueError("trajectory.leak sets the noise, so give only one of it and trajectory.noise")
         if self.context.aside is None:
-            settings = filled(settings, set_aside=default_set_aside(m))
+            settings = filled(settings, set_aside=default_set_aside(m, self.context.is_grouped))
         m = max(m - (settings.set_aside or 0), 1)
         leak = float(f"{_LEAK * math.sqrt(m):.1g}")
         directions = _DIRECTIONS * leak * max(size(task.initial) / _SMALL_MODEL, 1) ** 0.25
@@ -72,7 +75,10 @@ class Trajectory(BuiltIn):
         folds = 1 + round(math.sqrt(leak / max(self.context.choice_cost, 1)))
         steps = _FEW_STEPS if m * numbers_per_example(task) > _DEAR else _STEPS
         recipe = filled(replace(self, trajectory=settings), steps=(steps,), optimiser="sgd")
-        rate = min(_TOTAL_RATE / max(*known(recipe.steps), 1), 1.0)
+        is_deep_classifier = has_logits(task, noisy_model(task).outputs) and not task.convexity
+        rate = min(
+            (_TOTAL_RATE if is_deep_classifier else _BOLD_TOTAL_RATE) / max(*known(recipe.steps), 1), 1.0
+        )
         recipe = filled(recipe, learning_rate=(rate,), folds=max(min(folds, _MOST_FOLDS), 2))
         if recipe.optimiser == CUSTOM:  # an Optax object has its own rate
             recipe = replace(recipe, learning_rate=known(recipe.learning_rate)[:1])
