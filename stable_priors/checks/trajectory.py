@@ -42,7 +42,7 @@ _DRAWS = 2000
 _POPULATION_DRAWS = 12_000  # the true risk's standard error is then below 0.005
 # The control must memorise whatever the defaults are, so random labels have settings of their own.
 _FOLDS = 4
-_MEMORISING = Steps(steps=8, learning_rate=0.2, noise=2.0, directions=200.0, output_clip=0.5, reach=1.0)
+_MEMORISING = Steps(steps=16, learning_rate=0.4, noise=2.0, directions=200.0, output_clip=0.5, reach=1.0)
 
 
 def check(plan: Plan) -> Iterator[Coverage | Comparison]:

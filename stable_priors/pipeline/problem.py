@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stable_priors._runtime.keys import generator
 from stable_priors._runtime.stages import stage
 from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.data.datasets import NAMED
 from stable_priors.data.examples import Examples, Formats
 from stable_priors.data.features import FITTED, FeatureMap, default_set_aside, fit_features
 from stable_priors.data.forms import Form
@@ -58,6 +59,11 @@ class Problem:
     @property
     def task(self) -> Task:
         return self.adapter.task
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the defaults were developed on these data."""
+        return bool(self.named) or self.config.data.source in NAMED
 
 
 def read_examples(config: Config, x: Any, y: Any, test: Any = None, groups: Any = None) -> Examples:

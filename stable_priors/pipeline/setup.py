@@ -11,7 +11,6 @@ from stable_priors._runtime.weights import Weights, unstack
 from stable_priors._util.optional import filled, known
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.certificate import Budget
-from stable_priors.data.datasets import NAMED
 from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.descent.plain import Descent, trajectory
 from stable_priors.evaluation.effort import effort_for, learning_rate_for
@@ -110,8 +109,7 @@ def set_up(problem: Problem) -> Setup:
         )
     if config.predictor == "fixed":
         _require_fixed(recipe, problem)
-    is_named = problem.named or config.data.source in NAMED
-    config = filled(config, searched=recipe.searched_on_named_data if is_named else 1)
+    config = filled(config, searched=recipe.searched_on_named_data if problem.is_named else 1)
     context = _context(problem, math.log(known(config.searched)) - math.log(config.delta))
     recipe = recipe.within(context).completed(task, problem.sample.size)
 

@@ -25,9 +25,10 @@ from stable_priors.trajectory.outputs import has_logits
 from stable_priors.trajectory.plan import Plan, noise_for
 from stable_priors.trajectory.survey import Slice
 
-_LEAK = 1.7  # nats, times sqrt(m)
+_LEAK, _MANY_OUTPUTS = 0.57, 9  # nats, times the root of m and of the outputs but one, up to that many
 _DIRECTIONS, _SMALL_MODEL = 3, 10_000  # for each nat; a larger model needs more
-_STEPS, _FEW_STEPS, _DEAR = 64, 32, 10**10  # fewer, if a pass over the sample computes more numbers than this
+_STEPS, _FEW_STEPS = 64, 32
+_DEAR = 10**10  # numbers that one pass over the sample computes
 # The learning rate times the steps. A classifier's layers, and its clipped gradients, lengthen each step.
 _TOTAL_RATE, _BOLD_TOTAL_RATE = 3.2, 12.8
 _MOST_FOLDS = 8
@@ -66,16 +67,17 @@ class Trajectory(BuiltIn):
         if self.context.aside is None:
             settings = filled(settings, set_aside=default_set_aside(m, self.context.is_grouped))
         m = max(m - (settings.set_aside or 0), 1)
-        leak = float(f"{_LEAK * math.sqrt(m):.1g}")
+        outputs = noisy_model(task).outputs
+        leak = float(f"{_LEAK * math.sqrt(m * min(max(outputs - 1, 1), _MANY_OUTPUTS)):.1g}")
         directions = _DIRECTIONS * leak * max(size(task.initial) / _SMALL_MODEL, 1) ** 0.25
         settings = filled(
             settings, directions=float(f"{directions:.2g}"), leak=None if settings.noise else (leak,)
         )
         # One fold more saves about leak / (F - 1)^2, and costs one more ln(candidates / delta).
         folds = 1 + round(math.sqrt(leak / max(self.context.choice_cost, 1)))
-        steps = _FEW_STEPS if m * numbers_per_example(task) > _DEAR else _STEPS
+        steps = _FEW_STEPS if is_dear(task, m) else _STEPS
         recipe = filled(replace(self, trajectory=settings), steps=(steps,), optimiser="sgd")
-        is_deep_classifier = has_logits(task, noisy_model(task).outputs) and not task.convexity
+        is_deep_classifier = has_logits(task, outputs) and not task.convexity
         rate = min(
             (_TOTAL_RATE if is_deep_classifier else _BOLD_TOTAL_RATE) / max(*known(recipe.steps), 1), 1.0
         )
@@ -148,3 +150,8 @@ class Trajectory(BuiltIn):
 
     def copies(self) -> tuple[int, int]:
         return sum(steps + 1 for steps, _, _ in self._grid), 6 * known(self.folds)
+
+
+def is_dear(task: Task, m: int) -> bool:
+    """Whether a step is so much work that fewer are taken by default."""
+    return m * numbers_per_example(task) > _DEAR
