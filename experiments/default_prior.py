@@ -1,4 +1,4 @@
-"""Cross-fit against the trajectory prior, for networks with default settings: the evidence for the default kind.
+"""Cross-fit against the trajectory prior on networks: the evidence for the default kind.
 
     python experiments/default_prior.py [ADULT.csv]
 

@@ -58,6 +58,9 @@ def main():
 
     assert run("stability", "--neighbours", 11, "--out", folder / "stability.json") == 0
     assert run("run", "--prior", "cross-fit", "--features", "unit", "--out", folder / "run") == 0
+    fixed = ["run", "--data", data, "--model", "mlp", "--set", "model.hidden=[4]", "--predictor", "fixed"]
+    fixed += ["--steps", "3", "--set", "prior.folds=3", "--out", str(folder / "trajectory")]
+    assert command(fixed + ["--distributed"] * (mode == "distributed")) == 0
 
     from stable_priors.checks import Plan, run_checks
 

@@ -21,6 +21,7 @@ from tests.stability.cases import blobs, plan
 
 CPU = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1", "JAX_ENABLE_COMPILATION_CACHE": "0"}
 FULL_PRECISION = ("trajectory", "_advance", "_score_example", "_score_block", "_predict", "_normalise")
+FULL_PRECISION += ("survey", "_fold_gradient", "_shaped", "_in_weights", "advance")
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,11 @@ def test_many_devices_give_the_results_of_one(jobs, name, devices):
     expected, found = (json.loads((job.folder / "run/certificate.json").read_text()) for job in (one, many))
     assert (found["empirical_risk"], found["draws"]) == (expected["empirical_risk"], expected["draws"])
     assert (found["kl"], found["bound"]) == pytest.approx((expected["kl"], expected["bound"]), rel=1e-4)
+
+    expected, found = (
+        json.loads((job.folder / "trajectory/certificate.json").read_text()) for job in (one, many)
+    )
+    assert (found["leak"], found["bound"]) == pytest.approx((expected["leak"], expected["bound"]), rel=1e-3)
 
 
 def test_only_the_first_host_writes_and_prints(jobs):
