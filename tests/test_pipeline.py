@@ -134,11 +134,12 @@ def test_tuning_for_a_theorem_makes_it_the_headline_and_beats_chance(theorem):
 
 
 @pytest.mark.parametrize(
-    ("kind", "arguments"), [("proved", {}), ("shards", {"optimiser": optax.adam(0.01)}), (None, {})]
+    ("kind", "arguments"),
+    [("proved", {}), ("shards", {"optimiser": optax.adam(0.01)}), ("cross-fit", {}), (None, {})],
 )
 def test_a_network_certifies(kind, arguments):
     result = certify("mlp", prior=kind, settings={"model.hidden": [8]}, **arguments)
-    assert result.config.prior.kind == (kind or "cross-fit")
+    assert result.config.prior.kind == (kind or "trajectory")
     assert result.certificate.grade == "certified"
     assert result.certificate.bound < 0.25
 

@@ -51,7 +51,10 @@ def fitted():
 
 
 def test_every_constructor_is_listed():
-    assert {name for name in sp.priors.__all__ if name.islower()} == set(CONSTRUCTORS)
+    assert {name for name in sp.priors.__all__ if name.islower()} == {
+        *CONSTRUCTORS,
+        "trajectory",
+    }  # which cannot be traced, and has its own tests
 
 
 def test_descend_is_a_plain_loop_and_maps_over_rates():

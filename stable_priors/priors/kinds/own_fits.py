@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from stable_priors._runtime.keys import stream
 from stable_priors._runtime.weights import Weights, stack
-from stable_priors._util.optional import known
+from stable_priors._util.optional import filled, known
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.models.architectures import named
@@ -67,6 +67,9 @@ class CrossFit(OwnFit):
     folds: int | None = None
 
     suits_signs = True
+
+    def completed(self, task: Task, m: int) -> Self:
+        return filled(super().completed(task, m), folds=2)
 
     def priors(self, fit: Fit, sample: Sample, seed: int) -> list[Prior]:
         return fold_priors(fit, sample, known(self.folds), seed, (OWN_FIT,))
