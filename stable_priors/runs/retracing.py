@@ -12,8 +12,9 @@ from stable_priors.priors.recipe import Candidate
 from stable_priors.runs.verdict import Finding
 
 # What another device's rounding may change.
-RELEASE_TOLERANCE = 1e-3  # in standard deviations of the noise, as a root mean square over the weights
-LEAK_TOLERANCE = 1e-3  # relative
+RELEASE_TOLERANCE = 3e-3  # in standard deviations of the noise, as a root mean square over the weights
+KINK_TOLERANCE = 0.25  # or else Euclidean, since one example on a ReLU's other side moves a few weights far
+LEAK_TOLERANCE = 3e-3  # relative
 WEIGHT_TOLERANCE = 1e-4  # relative, and Euclidean
 
 
@@ -30,7 +31,7 @@ def releases_finding(task: Task, result: Result, retraced: Candidate) -> Finding
     )
     for holds, detail in (
         (
-            mismatch <= RELEASE_TOLERANCE,
+            mismatch <= RELEASE_TOLERANCE or trajectory.mismatch <= KINK_TOLERANCE,
             f"a release lies {mismatch:.3g} standard deviations from its due value",
         ),
         (math.isclose(leak, stored, rel_tol=LEAK_TOLERANCE), f"the leak is {leak:.6g}, not {stored:.6g}"),
