@@ -177,11 +177,10 @@ def read_result(folder: Path) -> Result:
         if "leak" in record:
             rule = record["rule"].get("earned", record["rule"])
             grounds = Released(sizes, float(rule["leak"]), rule["folds"], mixed=rule["mixed"])
-        if "leak" in record and (
-            not config.prior.fit or (folder / _STEPS).exists()
-        ):  # a user's recipe may have none
-            steps = pd.read_csv(folder.absolute() / _STEPS, dtype=float, float_precision="round_trip")
-            parts |= {"trajectory": steps.astype({"step": int}), "releases": read_npy(folder / _RELEASES)}
+            if not config.prior.fit or (folder / _STEPS).exists():  # a user's recipe may have none
+                # As text, since pandas' own parser may change a float's last digit.
+                steps = pd.read_csv(folder.absolute() / _STEPS, dtype=str).astype(float)
+                parts |= {"trajectory": steps.astype({"step": int}), "releases": read_npy(folder / _RELEASES)}
         numbers = described["sigma"], grounds, described["candidates"], family, weights.get("widths")
         facts = TypeAdapter(DataFacts).validate_python(record["data"])
         return Result(
