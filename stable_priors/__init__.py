@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stable_priors.descent.public import descend
     from stable_priors.distributions.gaussian import Gaussian
     from stable_priors.evaluation.assessment import assess
+    from stable_priors.evaluation.derandomising import derandomise
     from stable_priors.methods.finite import certify_finite
     from stable_priors.models.adapter import Model
     from stable_priors.pipeline.result import Result
@@ -54,6 +55,7 @@ _HOMES = {
     "certify_finite": "methods.finite",
     "check_coverage": "checks.own",
     "compare": "api.comparing",
+    "derandomise": "evaluation.derandomising",
     "descend": "descent.public",
     "figure": "report.figures.single",
     "load": "runs.folder",
@@ -85,6 +87,7 @@ __all__ = [
     "check_coverage",
     "compare",
     "data",
+    "derandomise",
     "descend",
     "figure",
     "load",

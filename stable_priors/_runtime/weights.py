@@ -32,6 +32,13 @@ def flatten(weights: Weights) -> NDArray[np.float64]:
     return np.concatenate([np.asarray(leaf, np.float64).ravel() for leaf in jax.tree.leaves(weights)])
 
 
+def unflatten(vector: NDArray[Any], like: Weights) -> Weights:
+    """Undo `flatten`, keeping the vector's dtype."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector, np.cumsum([size(leaf) for leaf in leaves])[:-1])
+    return structure.unflatten(part.reshape(np.shape(leaf)) for part, leaf in zip(parts, leaves, strict=True))
+
+
 def normal_like(key: jax.Array, shapes: Weights) -> Weights:
     """Draw independent standard normals, one for each entry of `shapes`."""
     leaves, structure = jax.tree.flatten(shapes)

@@ -21,6 +21,7 @@ MEANINGS = {
     "errors": "The number of held-out examples that the classifier gets wrong.",
     "fold_sizes": "The number of examples in each fold.",
     "folds": "The number of folds that the examples are cut into.",
+    "frobenius_norms": "The Frobenius norm of each layer's weights.",
     "g": "A Gibbs prior's or posterior's inverse temperature.",
     "gibbs_risk": "A bound on the posterior's true error rate, such as a certificate.",
     "kl": "KL(Q || P), in nats.",
@@ -33,6 +34,7 @@ MEANINGS = {
     "log_moment": "Bounds the log of the exponential moment of your own comparator.",
     "log_prior_delta": "The log of the slack in the approximate D_inf.",
     "m": "The number of examples that the bound counts.",
+    "margin": "The true class's score less the best other, at or below which an example counts as an error.",
     "mean": "The mean loss of the Monte Carlo draws.",
     "moment": "Bounds the top eigenvalue of the mean of g g' / C^2.",
     "mu": "The radius of a KL ball.",
@@ -40,6 +42,7 @@ MEANINGS = {
     "prior": "The prior's mass on each member; uniform by default.",
     "q": "The first argument of kl(q || p).",
     "rademacher": "Bounds the class's Rademacher complexity; 0.5 always does.",
+    "radius": "Bounds the Euclidean norm of every possible input.",
     "rate": "The slope of the linear or catoni comparator. Fix it without the sample.",
     "ratio": "Between the values of lambda in Catoni's union; 1.25 by default. Fix it without the sample.",
     "risk": "The empirical risk, or an upper bound on it.",
@@ -48,7 +51,9 @@ MEANINGS = {
     "shards": "The number of shards.",
     "sharpened": "Use this project's sharper form of Lemma 6, or Maurer's constant in McAllester's bound.",
     "sigma": "The prior's standard deviation.",
+    "spectral_norms": "The largest singular value of each layer's weights.",
     "transductive": "Bounds the transductive complexity.",
+    "width": "The most outputs that any layer has.",
 }
 
 

@@ -27,6 +27,7 @@ def certify(
     *,
     prior: str | Recipe | type[Recipe] | None = None,
     predictor: Predictor | None = None,
+    per_class: bool | None = None,
     delta: float | None = None,
     seed: int | None = None,
     params: Any = None,
@@ -56,7 +57,9 @@ def certify(
         prior: A kind's name, a `CrossFit`, `Split` or `Stable`, or a `Recipe` of your own. By default
             "proved" for "linear", "split" for "binary" and "trajectory" or "cross-fit" for any other network.
         predictor: "random" draws fresh weights for each input, and is the default. "fixed" is one network
-            with its exact risk, and by default takes the trajectory prior.
+            with its exact risk, and by default takes the trajectory prior. "mean" is the posterior's mean, by
+            a margin bound, and by default takes cross-fit.
+        per_class: Whether to bound each class's error and the balanced error too, jointly with the headline.
         delta: The probability that the bound is allowed to be wrong; by default 0.05.
         seed: Fixes every random choice; by default 0.
         params: Some or all of the model's arrays. The rest are drawn from `seed`.
@@ -85,6 +88,7 @@ def certify(
         "seed": seed,
         "tune_for": tune_for,
         "predictor": predictor,
+        "per_class": per_class,
     }
     parts: dict[str, Any] = {
         "params": params,

@@ -1,6 +1,6 @@
 """Numbers in, number out. Nothing here imports JAX."""
 
-from stable_priors.bounds import binomial, classical, convex, lemmas
+from stable_priors.bounds import binomial, classical, convex, lemmas, margin
 from stable_priors.bounds.arguments import checked
 from stable_priors.bounds.closed_forms import (
     corollary1,
@@ -39,6 +39,7 @@ donsker_varadhan = checked(classical.donsker_varadhan)
 majority_vote = checked(classical.majority_vote)
 germain = checked(convex.germain)
 hold_out = checked(binomial.hold_out)
+spectral_margin = checked(margin.spectral_margin)
 
 __all__ = [
     "absolute_limit",
@@ -71,6 +72,7 @@ __all__ = [
     "mcallester",
     "monte_carlo",
     "renyi_stable",
+    "spectral_margin",
     "theorem1",
     "theorem2",
     "theorem3",

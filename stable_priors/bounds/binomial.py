@@ -1,7 +1,7 @@
 """The hold-out bound: one predictor, scored on examples that it has not seen."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -44,7 +44,7 @@ class HoldOut(Rule):
         if terms.kl > 0:  # then it is not the predictor that was fixed in advance
             return 1.0
         if not self.zero_one or log_delta < _LEAST_LOG_TAIL:
-            return invert(risk, round_up(-log_delta / self.m))
+            return invert(risk, round_up(-log_delta / max(self.m, 1)))
         errors = np.round(np.asarray(risk, np.float64) * self.m)
         shapes = errors + 1, self.m - errors
 
@@ -55,3 +55,6 @@ class HoldOut(Rule):
 
         root = first_beyond(lambda p: (errors < self.m) & unlikely(p), np.zeros_like(errors))
         return np.minimum(root * _TAIL_ALLOWANCE, 1.0)
+
+    def for_class(self, m: int) -> Rule:
+        return replace(self, m=m)

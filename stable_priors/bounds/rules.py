@@ -3,14 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import InstanceOf
 
+from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.kl import catoni_rate, invert, relaxed
 from stable_priors.bounds.numerics import Real, check_count, namespace, round_up
 from stable_priors.bounds.radii import Radius
+
+FOLD_MIXTURE = (
+    "a fold mixture has a posterior for each fold, so it certifies no fixed or mean predictor, and no single "
+    "class; cross-fit does"
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,24 @@ class Rule(ABC):
         """The bound as training sees it, by which priors are ranked."""
         return self.bound(risk, terms, log_delta)
 
+    def for_draw(self, spread: float) -> "Rule":
+        """The rule for one draw h from a Gaussian Q, which takes ln(Q(h) / P(h)) as its `kl`.
+
+        `spread` is Q's largest standard deviation, in units of the prior's.
+        """
+        raise self._refusal("one fixed draw")
+
+    def for_copies(self, copies: int) -> "Rule":
+        """The rule for a margin bound, with the prior copied this many times."""
+        raise self._refusal("the mean predictor")
+
+    def for_class(self, m: int) -> "Rule":
+        """The rule for the risk within one class, which has m of the examples."""
+        raise self._refusal("each class")
+
+    def _refusal(self, wanted: str) -> NotApplicable:
+        return NotApplicable(f"the rule {self.name} bounds a random predictor's whole risk, and not {wanted}")
+
     def described(self) -> dict[str, Any]:
         """The rule as plain data, for a run folder."""
         return asdict(self)  # type: ignore[call-overload]
@@ -91,14 +115,26 @@ class KlRule(Rule):
     def complexity(self, terms: Terms, log_delta: float) -> Real: ...
 
     def bound(self, risk: Real, terms: Terms, log_delta: float) -> Real:
-        return invert(risk, round_up(self.complexity(terms, log_delta) / self.m))
+        return invert(risk, round_up(self.complexity(terms, log_delta) / max(self.m, 1)))
 
     def score(self, risk: Real, terms: Terms, log_delta: float) -> Real:
-        return relaxed(risk, round_up(self.complexity(terms, log_delta) / self.m))
+        return relaxed(risk, round_up(self.complexity(terms, log_delta) / max(self.m, 1)))
 
     def penalty(self, risk: Real, terms: Terms, log_delta: float) -> Real:
         budget = self.complexity(terms, log_delta) / self.m
         return budget / catoni_rate(risk, budget)
+
+    def for_draw(self, spread: float) -> Rule:
+        return self._of_one_posterior()
+
+    def for_copies(self, copies: int) -> Rule:
+        return self._of_one_posterior()
+
+    def for_class(self, m: int) -> Rule:
+        return OneClass(self._of_one_posterior(), m)
+
+    def _of_one_posterior(self) -> "KlRule":
+        return self
 
 
 class GapRule(Rule):
@@ -137,6 +173,11 @@ class Unseen(KlRule):
 
     def complexity(self, terms: Terms, log_delta: float) -> Real:
         return terms.kl + math.fsum(_confidence_cost(size, log_delta) for size in self.fold_sizes)
+
+    def _of_one_posterior(self) -> KlRule:
+        if self.fold_sizes[1:]:
+            raise NotApplicable(FOLD_MIXTURE)
+        return self
 
 
 @dataclass(frozen=True)
@@ -217,6 +258,31 @@ class StableCentre(KlRule):
         r = self.sensitivity * self.radius.multiple(log_share)
         return terms.kl + r * (terms.distance + r / 2) + _confidence_cost(self.m, log_share)
 
+    def for_draw(self, spread: float) -> Rule:
+        return StableDraw(self.m, self.sensitivity, self.radius, spread=spread)
+
+    def for_copies(self, copies: int) -> Rule:
+        return replace(self, sensitivity=round_up(self.sensitivity * math.sqrt(copies)))
+
+
+@dataclass(frozen=True)
+class StableDraw(StableCentre):
+    """The same for one draw, which may stray towards the centre's own error.
+
+    d grows by spread sqrt(2 ln(1 / share)).
+    """
+
+    name: Literal["stable-draw"] = "stable-draw"  # type: ignore[assignment]
+    spread: Real = field(kw_only=True)
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return (*super().events, "draw")
+
+    def complexity(self, terms: Terms, log_delta: float) -> Real:
+        stray = self.spread * math.sqrt(2 * (math.log(len(self.events)) - log_delta))
+        return super().complexity(replace(terms, distance=terms.distance + stray), log_delta)
+
 
 @dataclass(frozen=True)
 class MaxDivergence(KlRule):
@@ -238,6 +304,25 @@ class MaxDivergence(KlRule):
         root_k = self.epsilon * math.sqrt(self.m / 8)
         tail = namespace(terms.kl).sqrt(terms.kl + math.log(2 * self.m + 1) - log_share)
         return terms.kl + root_k * (root_k + 2 * tail) + _confidence_cost(self.m, log_share)
+
+    def for_copies(self, copies: int) -> Rule:
+        return replace(self, epsilon=round_up(self.epsilon * copies))
+
+
+@dataclass(frozen=True)
+class OneClass(KlRule):
+    """The risk within a class that has m of the examples. It has the whole sample's complexity."""
+
+    earned: KlRule
+    m: int
+    name: Literal["one-class"] = "one-class"
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return self.earned.events
+
+    def complexity(self, terms: Terms, log_delta: float) -> Real:
+        return self.earned.complexity(terms, log_delta)
 
 
 def _charged(leak: Real) -> Real:

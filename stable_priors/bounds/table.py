@@ -6,8 +6,17 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from stable_priors.bounds.binomial import HoldOut
+from stable_priors.bounds.margin import Margin
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
-from stable_priors.bounds.rules import CrossFitted, Jackknife, MaxDivergence, Rule, StableCentre, Unseen
+from stable_priors.bounds.rules import (
+    CrossFitted,
+    Jackknife,
+    MaxDivergence,
+    Rule,
+    StableCentre,
+    StableDraw,
+    Unseen,
+)
 from stable_priors.bounds.theorems import Theorem4, Theorem5, Theorem6
 
 RULES: dict[str, type[Rule]] = {
@@ -17,6 +26,8 @@ RULES: dict[str, type[Rule]] = {
         CrossFitted,
         Jackknife,
         StableCentre,
+        StableDraw,
+        Margin,
         MaxDivergence,
         Theorem4,
         Theorem5,
@@ -28,8 +39,12 @@ RADII: dict[str, type[Radius]] = {radius.name: radius for radius in (BoundedDiff
 
 
 def rule_of(described: dict[str, Any]) -> Rule:
-    radius = {"radius": radius_of(described["radius"])} if "radius" in described else {}
-    return _adapter(RULES[described["name"]]).validate_python(described | radius)
+    parts = {
+        name: of(described[name])
+        for name, of in (("radius", radius_of), ("earned", rule_of))
+        if name in described
+    }
+    return _adapter(RULES[described["name"]]).validate_python(described | parts)
 
 
 def radius_of(described: dict[str, Any]) -> Radius:

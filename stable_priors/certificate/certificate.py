@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from stable_priors.bounds.kl import monte_carlo
-from stable_priors.bounds.numerics import check_count, check_non_negative, check_unit
+from stable_priors.bounds.numerics import check_count, check_non_negative, check_unit, round_up
 from stable_priors.bounds.rules import Rule, Terms
 from stable_priors.certificate.ledger import Ledger, share_of
 from stable_priors.certificate.premises import Grade, Premise, grade_of
@@ -25,8 +25,16 @@ class Risk:
 
 
 @dataclass(frozen=True)
+class ClassRisk:
+    """The risk on the m examples of one class. With none, it is 1."""
+
+    m: int
+    risk: Risk
+
+
+@dataclass(frozen=True)
 class Certificate:
-    """With probability 1 - delta, the posterior's true risk is at most `bound`, if the premises hold.
+    """With probability 1 - delta, the predictor's true risk is at most `bound`, if the premises hold.
 
     Attributes:
         rule: The statement that gives the bound.
@@ -36,6 +44,7 @@ class Certificate:
         premises: What is assumed, each with its status.
         baseline: The error rate, on the sample, of always naming its commonest class.
         means: The same as `risk`, for each statistic that the rule needs.
+        classes: The same for each class, if the ledger has paid for their bounds.
     """
 
     rule: Rule
@@ -45,6 +54,7 @@ class Certificate:
     premises: tuple[Premise, ...]
     baseline: float | None = None
     means: dict[str, Risk] = field(default_factory=dict)
+    classes: tuple[ClassRisk, ...] = ()
 
     def __post_init__(self) -> None:
         check_non_negative(kl=self.terms.kl, distance=self.terms.distance)
@@ -78,6 +88,20 @@ class Certificate:
         if bound < 0:
             raise ValueError(f"the rule {self.rule.name} gave the bound {bound:.4g}, and no risk is below 0")
         return math.inf if math.isnan(bound) else bound
+
+    @property
+    def per_class(self) -> tuple[Self, ...]:
+        """A certificate for each class's own risk, by index. They and this one hold together, at `delta`."""
+        return tuple(
+            replace(self, rule=self.rule.for_class(one.m), risk=one.risk, baseline=None, classes=())
+            for one in self.classes
+        )
+
+    @property
+    def balanced_bound(self) -> float | None:
+        """The bound on the mean of the classes' risks, which holds whenever theirs do."""
+        bounds = [one.bound for one in self.per_class]
+        return min(round_up(math.fsum(bounds) / len(bounds)), 1.0) if bounds else None
 
     @property
     def grade(self) -> Grade:

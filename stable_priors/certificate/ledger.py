@@ -65,6 +65,10 @@ class Budget:
     searched: int = 1  # runs that could have been tried, each with its own grid of priors
     monte_carlo: float = 0.1  # the part of delta
 
+    def shared(self, statements: int) -> Self:
+        """Return what each of this many statements may spend, so that they hold together."""
+        return replace(self, searched=self.searched * statements)
+
     def ledger(self, rule: Rule, candidates: int, is_exact: bool = False) -> Ledger:
         check_probability(delta=self.delta)
         fraction = 0.0 if is_exact else self.monte_carlo

@@ -14,7 +14,7 @@ class Command(Options):
     priors: tuple[str, ...] | None = None
     """Kinds of prior, or package.module:factory; every kind by default. The hold-out row is always added."""
     predictor: Predictor | None = None
-    """With fixed, only the kinds that certify one network have a bound."""
+    """What each kind certifies. A kind whose rule does not cover it has no bound."""
     tune_for: TheoremName | None = None
     """Report this theorem for each stable prior, and tune for it."""
     delta: float | None = None

@@ -18,7 +18,9 @@ class Command(Options):
     compression, hold-out or package.module:name. By default, proved for linear, split for binary, or else
     trajectory or cross-fit."""
     predictor: Predictor | None = None
-    """Fresh weights for each input (the default), or one fixed network."""
+    """Fresh weights for each input (the default), one fixed network, or the posterior's mean."""
+    per_class: bool = False
+    """Bound each class's error and the balanced error too."""
     tune_for: TheoremName | None = None
     """Make this theorem the headline, and tune prior and posterior for it."""
     delta: float | None = None
@@ -28,7 +30,11 @@ class Command(Options):
 
     def run(self) -> int:
         config = self.settings(
-            **{"prior.kind": self.prior}, predictor=self.predictor, tune_for=self.tune_for, delta=self.delta
+            **{"prior.kind": self.prior},
+            predictor=self.predictor,
+            per_class=self.per_class or None,
+            tune_for=self.tune_for,
+            delta=self.delta,
         )
 
         from rich.console import Console

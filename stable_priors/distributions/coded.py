@@ -52,6 +52,7 @@ class CodeFamily(Family):
     """It has no width, and reads only the shapes of its centre."""
 
     name, title, accepts = "code", "a prefix-free code", (Coded,)
+    has_width = False
 
     def restored(self, arrays: dict[str, Any]) -> Coded:
         return Coded(arrays["word"] != 0)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
-from stable_priors._runtime.weights import Weights, add, normal_like, size, unstack
+from stable_priors._runtime.weights import Weights, add, flatten, normal_like, size, unstack
 from stable_priors._util.extensions import is_ours
 from stable_priors.bounds.epsilon import theorem6_epsilon
 from stable_priors.bounds.numerics import Real, namespace
@@ -69,6 +70,11 @@ class Gaussian(Posterior, Fitted):
         is_each = all(scale in ((), shape) for scale, shape in zip(scales, expected[1], strict=False))
         return bool(shapes(self.mean) == expected and structure == expected[0] and is_each)
 
+    def flat(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the mean and the standard deviation of each weight, as vectors on the host."""
+        scales = jax.tree.map(lambda scale, mean: np.broadcast_to(scale, mean.shape), self.scale, self.mean)
+        return flatten(self.mean), flatten(scales)
+
     def gaussian_kl(self, at: Location) -> Real:
         if at.widths is None:
             return gaussian_kl(self, at.centres, at.sigma)
@@ -109,6 +115,14 @@ class GaussianFamily(Family):
 
     def kl(self, posterior: Posterior, at: Location) -> Real:
         return posterior.gaussian_kl(at)
+
+    def draw(self, fitted: Gaussian, normals: NDArray[Any], at: Location) -> tuple[NDArray[Any], float]:
+        (mean, scale), ratio = fitted.flat(), 0.0
+        for centre, width in unstack((at.centres, at.widths)):
+            unit = float(at.sigma) * (1 if width is None else flatten(width))
+            offset = (mean - flatten(centre) + scale * normals) / unit
+            ratio += np.sum((offset - normals) * (offset + normals) / 2 - np.log(scale / unit))
+        return mean + scale * normals, ratio
 
     def unseen_rule(self, fold_sizes: tuple[int, ...]) -> Rule:
         # A subclass may hold each fold's prior against a different posterior.

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, xlogy
 
 from stable_priors._runtime.weights import Weights, flatten, normal_like, size
@@ -78,6 +79,16 @@ class GridFamily(Family):
     def smooth_kl(self, posterior: Any, at: Location) -> Real:
         return continuous_kl(getattr(posterior, "gaussian", posterior), at.only_centre(), at.sigma)
 
+    def draw(self, fitted: Gaussian, normals: NDArray[Any], at: Location) -> tuple[NDArray[Any], float]:
+        sigma = float(at.sigma)
+        mean, scale, centre = (part / sigma for part in (*fitted.flat(), flatten(at.only_centre())))
+        cell = np.searchsorted(_BORDERS[1:-1], mean + scale * normals)
+        lower, upper = ((_BORDERS[cell + side] - mean) / scale for side in (0, 1))
+        mass = np.where(lower > 0, ndtr(-lower) - ndtr(-upper), ndtr(upper) - ndtr(lower))
+        inside = centre.clip(_POINTS[0], _POINTS[-1])
+        ratio = np.sum(np.log(mass * _normaliser(inside)) + np.abs(_POINTS[cell] - inside) / _B)
+        return sigma * _POINTS[cell], ratio if np.all(mass > 0) else math.inf
+
     def epsilon(self, u: Real, p: int) -> Real:
         return grid_epsilon(u, p)
 
@@ -97,8 +108,7 @@ def grid_log_eta(p: int) -> float:
 
 def grid_kl(posterior: OnGrid, centres: Weights, sigma: Real) -> Real:
     """Return KL(Q || P), in NumPy."""
-    scales = jax.tree.map(np.broadcast_to, posterior.gaussian.scale, jax.tree.map(np.shape, posterior.mean))
-    mean, scale, centre = (flatten(tree)[:, None] / sigma for tree in (posterior.mean, scales, centres))
+    mean, scale, centre = (part[:, None] / sigma for part in (*posterior.gaussian.flat(), flatten(centres)))
     total = 0.0
     for start in range(0, len(mean), _CHUNK):
         part = slice(start, start + _CHUNK)

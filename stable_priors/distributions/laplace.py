@@ -5,8 +5,12 @@ b = sigma / sqrt(p + 1), which gives each coordinate the variance sigma^2.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
-from stable_priors._runtime.weights import Weights, size
+import numpy as np
+from numpy.typing import NDArray
+
+from stable_priors._runtime.weights import Weights, flatten, size
 from stable_priors.bounds.numerics import Real
 from stable_priors.bounds.rules import Rule
 from stable_priors.bounds.theorems import Theorem5
@@ -20,6 +24,12 @@ class LaplaceFamily(Family):
 
     def kl(self, posterior: Gaussian, at: Location) -> Real:
         return laplace_kl(posterior, at.only_centre(), at.sigma)
+
+    def draw(self, fitted: Gaussian, normals: NDArray[Any], at: Location) -> tuple[NDArray[Any], float]:
+        (mean, scale), sigma, p = fitted.flat(), float(at.sigma), len(normals)
+        distance = np.linalg.norm(mean - flatten(at.only_centre()) + scale * normals) / sigma
+        log_q = -np.sum(normals**2 / 2 + np.log(scale / sigma)) - p / 2 * math.log(2 * math.pi)
+        return mean + scale * normals, log_q + _log_z(p) + math.sqrt(p + 1) * distance
 
     def epsilon(self, u: Real, p: int) -> Real:
         return laplace_epsilon(u, p)
@@ -42,6 +52,10 @@ def laplace_kl(posterior: Gaussian, centres: Weights, sigma: Real) -> Real:
     log_ratios, divergences = posterior.scale_sums(sigma)
     # Both sides are written as their excess over Q = N(centre, sigma^2 I), which float32 can then resolve.
     excess = 2 * (divergences + log_ratios) + posterior.squared_distance(centres) / sigma**2
-    log_z = math.lgamma(p) - math.lgamma(p / 2) + math.log(2) + p / 2 * math.log(math.pi / (p + 1))
-    at_prior = log_z - p / 2 * math.log(2 * math.pi * math.e) + math.sqrt(p * (p + 1))
+    at_prior = _log_z(p) - p / 2 * math.log(2 * math.pi * math.e) + math.sqrt(p * (p + 1))
     return at_prior - log_ratios + math.sqrt(p + 1) * excess / ((p + excess) ** 0.5 + math.sqrt(p))
+
+
+def _log_z(p: int) -> float:
+    """The log of the prior's normaliser, with the weights in units of sigma."""
+    return math.lgamma(p) - math.lgamma(p / 2) + math.log(2) + p / 2 * math.log(math.pi / (p + 1))

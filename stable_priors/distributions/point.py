@@ -42,6 +42,7 @@ class PointFamily(Family):
     zero_one: bool = False  # whether each example's loss is 0 or 1
 
     name, title, accepts, setting = "point", "one predictor", (Point,), "hold-out"
+    has_width = False
 
     @classmethod
     def of(cls, task: Task, sample: Sample) -> "PointFamily":

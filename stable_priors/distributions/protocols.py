@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from stable_priors._runtime.weights import Weights, size
 from stable_priors._util.extensions import Extension
@@ -115,6 +116,7 @@ class Family(Extension):
     title: ClassVar[str] = ""  # in reports
     accepts: ClassVar[tuple[type[Fitted], ...]]  # the first reads a run folder's arrays
     setting: ClassVar[str | None] = None  # what a user's rule must name, if not the prior's grounds
+    has_width: ClassVar[bool] = True  # or else its posterior is one predictor
 
     @property
     def is_plain(self) -> bool:
@@ -140,6 +142,10 @@ class Family(Extension):
     def smooth_kl(self, posterior: Any, at: Location) -> Real:
         """The KL that training descends on."""
         return self.kl(posterior, at)
+
+    def draw(self, fitted: Any, normals: NDArray[Any], at: Location) -> tuple[NDArray[Any], float]:
+        """Return the flat displacement h that standard normals give, and ln(Q(h) / P(h)), in float64."""
+        raise NotImplementedError
 
     def epsilon(self, u: Real, p: int) -> Real:
         """The D_inf sensitivity over p weights, when the centre moves by u standard deviations."""

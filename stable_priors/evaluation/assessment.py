@@ -14,15 +14,18 @@ from stable_priors._runtime.memory import make_room_for_programs
 from stable_priors._runtime.shapes import checking
 from stable_priors._util.extensions import is_ours
 from stable_priors.bounds.kl import invert
-from stable_priors.bounds.numerics import Real, check_count, round_up
+from stable_priors.bounds.numerics import Real, check_count
 from stable_priors.certificate import IID, Budget, Certificate, Premise, Risk
+from stable_priors.certificate.certificate import ClassRisk
 from stable_priors.certificate.ledger import share_of
 from stable_priors.certificate.premises import GROUPS, own_premise
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.distributions.table import THEOREM_FAMILIES
+from stable_priors.evaluation.classes import class_risks, require_per_class
 from stable_priors.evaluation.effort import effort_for
-from stable_priors.evaluation.risk import Measurement, monte_carlo_risk
+from stable_priors.evaluation.predictors import RANDOM, Predictor
+from stable_priors.evaluation.risk import Measurement, monte_carlo_risk, rounded
 from stable_priors.models.tasks import Task
 from stable_priors.priors.prior import Prior
 
@@ -66,6 +69,7 @@ def assess(
     draws: int | None = None,
     seed: Any = 0,
     searched: int = 1,
+    per_class: bool = False,
 ) -> Any:
     """Bound the true risk of the predictor that draws fresh weights from a posterior for each input.
 
@@ -80,6 +84,7 @@ def assess(
         draws: Of Monte Carlo; by default as many as `certify` makes.
         seed: Fixes the draws.
         searched: How many priors, tasks or calls of this function you could have picked this one from.
+        per_class: Whether to bound each class's risk too, as the certificate's `per_class`.
 
     Returns:
         A `Certificate`. Under `jit` or `vmap` it is an `Estimate`, so call it outside them for the real one.
@@ -90,8 +95,11 @@ def assess(
     check_count(1, draws=draws, searched=searched)
     budget, prior = Budget(delta, searched), prior.closed()
     if is_tracing((task, sample, prior, posterior, seed)):
+        if per_class:
+            raise ValueError("per_class counts the classes on the host, so ask for it outside jit and vmap")
         return _estimate(task, sample, prior, posterior, budget, draws, seed)
-    return certificates(task, sample, {HEADLINE: prior}, posterior, budget, draws, seed)[HEADLINE]
+    priors = {HEADLINE: prior}
+    return certificates(task, sample, priors, posterior, budget, draws, seed, per_class=per_class)[HEADLINE]
 
 
 def require_matching(task: Task, sample: Sample, prior: Prior) -> None:
@@ -122,46 +130,77 @@ def certificates(
     draws: int,
     seed: int,
     stated: Sequence[Premise] = (),
+    predictor: Predictor = RANDOM,
+    per_class: bool = False,
 ) -> dict[str, Certificate]:
-    """Certify one posterior under each of these priors. Each has its own ledger, and holds on its own."""
+    """Certify one predictor under each of these priors. Each has its own ledger, and holds on its own."""
     make_room_for_programs()
     for prior in priors.values():
         prior.require_proper()
         prior.family.require_suited(task, sample)
-    risks, imprint, made = risks_under(task, sample, priors, fitted, draws, seed), checksum(sample), {}
+        require_covered(task, sample, prior, fitted, predictor, per_class)
+    risks, imprint, made = (
+        risks_under(task, sample, priors, fitted, draws, seed, predictor),
+        checksum(sample),
+        {},
+    )
+    budget = budget.shared(1 + task.classes * per_class)
     for name, prior in priors.items():
         posterior, counted = prior.posterior(fitted), prior.grounds.counted(sample)
-        rule = prior.rule(posterior)
+        rule = predictor.rule(task, prior, fitted)
         measured = dict(_statistics(task, sample, prior, posterior, draws, seed))
         if beyond := [key for key, one in measured.items() if one.mean > 1]:
             raise ValueError(f"the statistic {beyond[0]!r} must stay in [0, 1], and was above 1")
-        means = {key: _rounded(one) for key, one in measured.items()}
-        ledger = budget.ledger(rule, prior.candidates, is_exact=posterior.is_fixed)
+        means = {key: rounded(one) for key, one in measured.items()}
+        ledger = budget.ledger(rule, prior.candidates * predictor.price(task), not risks[name].draws)
         found = _premises(task, sample, prior, fitted, ledger.candidates, prior.is_sealed_with(imprint))
-        premises = _first_of_each(IID, *stated, *found)
-        terms = prior.exact_terms(posterior)
-        made[name] = Certificate(rule, terms, risks[name], ledger, premises, task.baseline(counted), means)
+        premises = _first_of_each(IID, *stated, *found, *predictor.premises)
+        classes = risks_by_class(task, sample, prior, fitted, draws, seed, predictor) if per_class else ()
+        terms, baseline = predictor.terms(prior, fitted), task.baseline(counted)
+        made[name] = Certificate(rule, terms, risks[name], ledger, premises, baseline, means, classes)
     return made
 
 
+def require_covered(
+    task: Task, sample: Sample, prior: Prior, fitted: Fitted, predictor: Predictor, per_class: bool
+) -> None:
+    """Refuse a predictor, or bounds for each class, that the prior's rule does not cover."""
+    predictor.require_suited(task, prior, fitted)
+    if per_class:
+        require_per_class(task, sample, prior)
+
+
 def risks_under(
-    task: Task, sample: Sample, priors: Mapping[str, Prior], fitted: Fitted, draws: int, seed: int
+    task: Task,
+    sample: Sample,
+    priors: Mapping[str, Prior],
+    fitted: Fitted,
+    draws: int,
+    seed: int,
+    predictor: Predictor = RANDOM,
 ) -> dict[str, Risk]:
     """Score what each prior makes of a finished posterior. Those that take the same one share draws."""
     scored: list[tuple[Posterior, Any, Risk]] = []
     risks = {}
     for name, prior in priors.items():
-        posterior = _posterior(task, prior, fitted)
+        require_fits(task, prior, fitted)
+        judge, posterior = predictor.scored(task, prior, fitted)
         same = [risk for other, grounds, risk in scored if other is posterior and grounds is prior.grounds]
-        risks[name] = same[0] if same else _rounded(_risk(task, sample, prior, posterior, draws, seed))
+        risks[name] = same[0] if same else rounded(_risk(judge, sample, prior, posterior, draws, seed))
         scored.append((posterior, prior.grounds, risks[name]))
     return risks
 
 
-def _posterior(task: Task, prior: Prior, fitted: Fitted) -> Posterior:
+def risks_by_class(
+    task: Task, sample: Sample, prior: Prior, fitted: Fitted, draws: int, seed: int, predictor: Predictor
+) -> tuple[ClassRisk, ...]:
+    judge, posterior = predictor.scored(task, prior, fitted)
+    return class_risks(judge, prior.grounds.counted(sample), posterior, draws, stream(seed, "class risks"))
+
+
+def require_fits(task: Task, prior: Prior, fitted: Fitted) -> None:
     if prior.accepts(fitted) and not prior.family.fits(fitted, task.initial, prior.location):
         raise ValueError("the posterior's shapes are not those of the task's weights")
-    return prior.posterior(fitted)
 
 
 def _risk(
@@ -181,11 +220,6 @@ def _statistics(
             name,
             monte_carlo_risk(task, grounds.counted(sample), posterior, draws, key, grounds.folds(), fresh),
         )
-
-
-def _rounded(measured: Measurement) -> Risk:
-    mean, draws = measured
-    return Risk(mean if draws else min(round_up(mean), 1.0), draws)
 
 
 def _premises(
@@ -224,7 +258,8 @@ def _first_of_each(*premises: Premise) -> tuple[Premise, ...]:
 def _estimate(
     task: Task, sample: Sample, prior: Prior, fitted: Fitted, budget: Budget, draws: int, seed: Any
 ) -> Estimate:
-    sample, posterior = jax.device_put(sample), _posterior(task, prior, fitted)
+    require_fits(task, prior, fitted)
+    sample, posterior = jax.device_put(sample), prior.posterior(fitted)
     rule = prior.rule(posterior)
     ledger = budget.ledger(rule, prior.candidates, is_exact=posterior.is_fixed)
 

@@ -10,6 +10,7 @@ from stable_priors.models.tasks import Task
 _HEAVY = 200_000  # numbers that a gradient computes for each example, as with convolutions
 _NORMALS = 2**33  # Monte Carlo draws about this many at most
 _FEWEST_DRAWS = 1000
+_SMALL = 20_000  # weights, and numbers for each example
 
 
 class Effort(NamedTuple):
@@ -33,3 +34,8 @@ def effort_for(task: Task) -> Effort:
 def learning_rate_for(task: Task) -> float:
     """Adam's, for a posterior in units of its prior."""
     return min(8 / size(task.initial) ** 0.5, 0.1)
+
+
+def tries_for(task: Task) -> int:
+    """How many draws a fixed predictor is picked from. Each costs a pass over the sample."""
+    return 64 if size(task.initial) < _SMALL and numbers_per_example(task) < _SMALL else 8

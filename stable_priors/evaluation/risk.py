@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from stable_priors._runtime.checksums import is_tracing
 from stable_priors._runtime.devices import spread, spread_rounds, widening
 from stable_priors._runtime.weights import add
-from stable_priors.bounds.numerics import Real
+from stable_priors.bounds.numerics import Real, round_up
 from stable_priors.bounds.rules import Statistic
+from stable_priors.certificate import Risk
 from stable_priors.data.sample import Sample
 from stable_priors.descent.chunks import chunk_size
 from stable_priors.distributions.gaussian import Gaussian
@@ -38,6 +39,12 @@ class Measurement(NamedTuple):
     draws: int | None  # None if it is exact
 
 
+def rounded(measured: Measurement) -> Risk:
+    """An exact mean is rounded up. Monte Carlo's own term covers the rounding of any other."""
+    mean, draws = measured
+    return Risk(mean if draws else min(round_up(mean), 1.0), draws)
+
+
 def monte_carlo_risk(
     task: Task,
     sample: Sample,
@@ -56,7 +63,7 @@ def monte_carlo_risk(
     not its risk on S, which the other folds' priors have seen. A `statistic` replaces the loss.
     """
     if posterior.is_fixed:
-        rounds = _rounds(_score_row, sample.rows, task, posterior, key, statistic, width=chunk_size(task))
+        rounds = _rounds(score_row, sample.rows, task, posterior, key, statistic, width=chunk_size(task))
         values = list(rounds)
         return Measurement(
             values[0].mean() if is_tracing(values) else sample.mean(np.concatenate(values)), None
@@ -79,7 +86,7 @@ def monte_carlo_risk(
 def draw_outputs(task: Task, x: Any, posterior: Posterior, key: jax.Array) -> NDArray[Any]:
     """Return each row's outputs under its own fresh draw of the weights."""
     items = (np.arange(len(jax.tree.leaves(x)[0]), dtype=np.uint32), x)
-    return spread(_predict, items, task, posterior.prepared(task), key, width=_width(task, posterior))
+    return spread(_predict, items, task, posterior.prepared(task), key, width=draws_at_once(task, posterior))
 
 
 def aggregate_outputs(task: SignTask, x: Any, posterior: Posterior, sizes: tuple[int, ...]) -> NDArray[Any]:
@@ -108,8 +115,8 @@ def _sum_over_passes(
 
     Several passes run side by side, and share whatever comes before the model's first noise.
     """
-    _require_keys(passes * sample.size)
-    at_once = _width(task, posterior, _DRAWS_AT_ONCE)
+    require_keys(passes * sample.size)
+    at_once = draws_at_once(task, posterior, _DRAWS_AT_ONCE)
     groups = -(-passes // max(at_once // _FEWEST_ROWS, 1))
     lanes = np.arange(-(-passes // groups), dtype=np.uint32)
     items = np.arange(groups * sample.size, dtype=np.uint32)
@@ -120,14 +127,14 @@ def _sum_over_passes(
 
 
 def _mean_over_blocks(task: Task, sample: Sample, posterior: Posterior, draws: int, key: jax.Array) -> Real:
-    _require_keys(draws)
+    require_keys(draws)
     indices, block = np.arange(draws, dtype=np.uint32), np.zeros(-(-_BLOCK_ROWS // draws), np.int32)
-    width = max(min(_width(task, posterior), chunk_size(task) // len(block)), 1)
+    width = max(min(draws_at_once(task, posterior), chunk_size(task) // len(block)), 1)
     total = _total(_score_block, indices, task, sample, posterior, key, block, width=width)
     return total / (draws * len(block))
 
 
-def _require_keys(draws: int) -> None:
+def require_keys(draws: int) -> None:
     if draws > _KEYS:
         raise ValueError(f"risk.draws asks for {draws:,} draws, but only {_KEYS:,} can be independent")
 
@@ -180,7 +187,7 @@ def _score_block(
 
 
 @jax.default_matmul_precision("highest")
-def _score_row(row: Sample, task: Task, posterior: Posterior, key: jax.Array, statistic: Any) -> jax.Array:
+def score_row(row: Sample, task: Task, posterior: Posterior, key: jax.Array, statistic: Any) -> jax.Array:
     return value_at(statistic, task, posterior, key, *row)
 
 
@@ -196,7 +203,7 @@ def _aggregate(x: jax.Array, task: SignTask, posterior: Gaussian) -> jax.Array:
     return jnp.tanh((positive - negative) / 2)  # the difference of two probabilities that sum to 1
 
 
-def _width(task: Task, posterior: Posterior, most: int = 1024) -> int:
+def draws_at_once(task: Task, posterior: Posterior, most: int = 1024) -> int:
     """How many draws to make at once."""
     normals = _NORMALS_AT_ONCE * widening()
     return int(np.clip(normals // posterior.normals(task), 1, chunk_size(task, most)))

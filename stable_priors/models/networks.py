@@ -43,6 +43,44 @@ def unit_input(x: jax.Array, bias: float) -> jax.Array:
     return x / jnp.sqrt(jnp.maximum(jnp.sum(x * x), 1e-24))
 
 
+def on_sphere(x: jax.Array, bias: float) -> jax.Array:
+    """Return `unit_input` stretched to entries of mean square 1, or zeros if it has no direction."""
+    x = unit_input(x, bias)
+    squared = jnp.sum(x * x)
+    return jnp.where(squared > 0.5, x * jnp.sqrt(len(x) / jnp.maximum(squared, 0.5)), 0)
+
+
+class Relu(nnx.Module):
+    """ReLU layers without biases, on an input of fixed norm, as the spectral margin bound needs."""
+
+    def __init__(self, settings: ModelSettings, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs) -> None:
+        self.bias = settings.bias
+        widths = (math.prod(shape) + (self.bias > 0), *settings.widths)
+        self.hidden = nnx.List(_dense(*pair, rngs, settings.gain, bias=False) for pair in pairwise(widths))
+        self.head = _dense(widths[-1], classes, rngs, settings.gain, bias=False)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = on_sphere(x, self.bias)
+        for layer in self.hidden:
+            x = jax.nn.relu(layer(x))
+        return self.head(x)
+
+
+class Shel(nnx.Module):
+    """A single hidden erf layer without biases, on an input of fixed norm (Biggs and Guedj 2022)."""
+
+    def __init__(self, settings: ModelSettings, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs) -> None:
+        width, *deeper = settings.widths
+        if deeper:
+            raise ValueError(f"shel has one hidden layer, and model.hidden is {list(settings.widths)}")
+        self.bias = settings.bias
+        self.hidden = _dense(math.prod(shape) + (self.bias > 0), width, rngs, settings.gain, bias=False)
+        self.head = _dense(width, classes, rngs, settings.gain, bias=False)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.head(jax.lax.erf(self.hidden(on_sphere(x, self.bias)) / math.sqrt(2)))
+
+
 class Mlp(nnx.Module):
     """Dense hidden layers and a softmax head."""
 
@@ -152,8 +190,8 @@ def _require_images(name: str, shape: tuple[int, ...], side: int) -> None:
         )
 
 
-def _dense(inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, kernel_init=_he_normal(gain), rngs=rngs)
+def _dense(inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0, bias: bool = True) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=_he_normal(gain), rngs=rngs)
 
 
 def _he_normal(gain: float) -> nnx.Initializer:
@@ -166,4 +204,12 @@ def _pooled(x: jax.Array, pool: int, pooling: str) -> jax.Array:
     return x if pool == 1 else getattr(blocks, pooling)((1, 3))
 
 
-NETWORKS = {"linear": Linear, "mlp": Mlp, "cnn": Cnn, "lenet5": LeNet5, "binary": Binary}
+NETWORKS = {
+    "linear": Linear,
+    "mlp": Mlp,
+    "cnn": Cnn,
+    "lenet5": LeNet5,
+    "binary": Binary,
+    "shel": Shel,
+    "relu": Relu,
+}

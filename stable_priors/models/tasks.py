@@ -71,6 +71,7 @@ class Task:
     seal: Checksum | None = None  # of the initial weights that those premises are about
     inputs: Signature | None = field(default=None, metadata={"static": True})  # None is reals of `shape`
     sealed_code: tuple[Any, ...] = field(default=(), metadata={"static": True}, repr=False)
+    built_in: ModelSettings | None = field(default=None, metadata={"static": True}, repr=False)  # as it is
 
     def sealed(self) -> Self:
         """Vouch that the premises and the convexity are about these weights and this code."""
@@ -84,7 +85,7 @@ class Task:
 
     @property
     def _code(self) -> tuple[Any, ...]:
-        return type(self), self.apply, self.loss, self.classes, self.convexity, self.premises
+        return type(self), self.apply, self.loss, self.classes, self.convexity, self.premises, self.built_in
 
     @property
     def example(self) -> Example:
@@ -163,7 +164,7 @@ def build_task(settings: ModelSettings, shape: tuple[int, ...], classes: int, se
         replace(Convexity.of_softmax(1.0, at_zero), bias=settings.bias) if settings.name == "linear" else None
     )
     initial = known(source.draw)(stream(seed, "initial weights"))
-    return Task(initial, apply, shape, classes, convexity).sealed()
+    return Task(initial, apply, shape, classes, convexity, built_in=settings).sealed()
 
 
 @cache  # equal models share their functions, and so their compiled code

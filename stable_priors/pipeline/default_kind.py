@@ -20,8 +20,11 @@ def default_kind(config: Config, linear: bool, problem: Problem | None) -> str:
         return "proved"
     if config.model.name == "binary":
         return "split"
-    if config.predictor == "fixed" or config.trajectory != _BLANK.trajectory:
+    has_posterior = config.posterior != _BLANK.posterior or config.model.weights == "trained-on-sample"
+    if config.trajectory != _BLANK.trajectory or (config.predictor == "fixed" and not has_posterior):
         return "trajectory"
+    if not config.is_plain:
+        return "cross-fit"
     if linear:
         return "proved"
     is_open = all(getattr(config, name) == getattr(_BLANK, name) for name in _OF_PRIORS)

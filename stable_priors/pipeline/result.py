@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from stable_priors._runtime.keys import fresh_key, stream
 from stable_priors._runtime.weights import Weights
+from stable_priors._util.optional import known
 from stable_priors.certificate import Certificate
 from stable_priors.data.features import FeatureMap
 from stable_priors.distributions.protocols import Fitted, Posterior
+from stable_priors.evaluation.predictors import Predictor
 from stable_priors.evaluation.risk import aggregate_outputs, draw_outputs
 from stable_priors.models.adapter import Adapter
 from stable_priors.models.aggregate import SignTask
 from stable_priors.models.tasks import Task
 from stable_priors.pipeline.facts import FORMAT, DataFacts
+from stable_priors.pipeline.setup import predictor_of
 from stable_priors.pipeline.summary import as_html
 from stable_priors.posterior.training import Info
 from stable_priors.priors.prior import Prior
@@ -33,6 +36,7 @@ class Choice:
     scale: float
     candidates: int
     index: int = 0  # among those of a user's recipe
+    pick: int = 0  # the draw of a fixed predictor, or the margin of a mean one
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,11 +78,16 @@ class Result:
     releases: NDArray[Any] | None = None
     format: int = FORMAT  # of the folder that it was read from
 
-    def predict(self, x: Any, seed: int | None = None) -> NDArray[Any]:
-        """Predict from raw inputs with fresh weights for each: the predictor that the certificate is about.
+    @property
+    def per_class(self) -> dict[Any, Certificate]:
+        """With `per_class=True`, a certificate for each label's risk. They hold together with the headline."""
+        return dict(zip(self.data.classes, self.certificate.per_class, strict=False))
 
-        It returns labels, or under a user's own loss the outputs that the loss takes. A fixed or compressed
-        predictor always uses the same weights, whatever the seed.
+    def predict(self, x: Any, seed: int | None = None) -> NDArray[Any]:
+        """Predict from raw inputs, with the predictor that the certificate is about.
+
+        It returns labels, or under a user's own loss the outputs that the loss takes. A random predictor
+        draws fresh weights for each input. A fixed one always uses the same, whatever the seed.
 
         Args:
             x: Inputs in the form that `certify` was given. A data frame's columns are found by name.
@@ -89,7 +98,7 @@ class Result:
         return self._predict(x, self._certified, key)
 
     def predict_mean(self, x: Any) -> NDArray[Any]:
-        """Predict with the mean weights, which the certificate covers only if its predictor is fixed.
+        """Predict with the mean weights, which the certificate covers only if its predictor draws nothing.
 
         Args:
             x: Raw inputs, as for `predict`.
@@ -111,15 +120,23 @@ class Result:
             )
         return aggregate_outputs(task, encoded, posterior, self.prior.fold_sizes)
 
+    @property
+    def _predictor(self) -> Predictor:
+        return predictor_of(self.config, self.prior, self.choice.pick)
+
     @cached_property
     def _certified(self) -> Posterior:
-        return self.prior.posterior(self.posterior)
+        return self._predictor.shipped(self._task, self.prior, self.posterior)
 
-    def _prepare(self, x: Any) -> tuple[Task, NDArray[Any]]:
+    @property
+    def _task(self) -> Task:
         if self.adapter is None:
             raise ValueError("this run certified a user's own model; pass that to `load` to predict with it")
-        inputs = self.data.read(x, self.features, self.format)
-        return replace(self.adapter.task, initial=self.initial), self.adapter.encode(self.features(inputs))
+        return replace(self.adapter.task, initial=self.initial)
+
+    def _prepare(self, x: Any) -> tuple[Task, NDArray[Any]]:
+        task, inputs = self._task, self.data.read(x, self.features, self.format)
+        return task, known(self.adapter).encode(self.features(inputs))
 
     def _predict(self, x: Any, posterior: Posterior, key: jax.Array) -> NDArray[Any]:
         task, inputs = self._prepare(x)

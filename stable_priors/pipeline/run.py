@@ -12,6 +12,7 @@ from stable_priors._util.optional import known
 from stable_priors.certificate import Certificate
 from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.evaluation.assessment import HEADLINE, certificates, require_matching, with_theorems
+from stable_priors.evaluation.predictors import RANDOM, Predictor
 from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.footprint import require_room
@@ -20,7 +21,7 @@ from stable_priors.pipeline.problem import Problem
 from stable_priors.pipeline.request import Request
 from stable_priors.pipeline.result import Choice, Result
 from stable_priors.pipeline.screening import screened
-from stable_priors.pipeline.setup import Setup, set_up
+from stable_priors.pipeline.setup import Setup, predictor_of, set_up
 from stable_priors.pipeline.unread import require_read, unread_by_run
 from stable_priors.posterior.selection import fit_posterior
 from stable_priors.posterior.training import Info
@@ -60,15 +61,19 @@ def certify_problem(
     with _timed(seconds, "stability"):
         distances = None if chosen.distances is None else scale * chosen.distances()
     with _timed(seconds, "certificate"):
-        made = assess_run(setup, prior, trained.posterior)
+        parts = problem.task, problem.sample, prior, trained.posterior
+        predictor = predictor_of(problem.config, prior).picked(*parts, setup.budget)
+        made = assess_run(setup, prior, trained.posterior, predictor)
     with _timed(seconds, "test"):
-        test_risk = held_out_risk(problem, prior.posterior(trained.posterior))
+        test_risk = held_out_risk(problem, predictor.shipped(problem.task, prior, trained.posterior))
     return Result(
         config=problem.config,
         certificate=made.pop(HEADLINE),
         theorems=made,
         prior=prior,
-        choice=Choice(chosen.steps, chosen.learning_rate, scale, prior.candidates, chosen.index),
+        choice=Choice(
+            chosen.steps, chosen.learning_rate, scale, prior.candidates, chosen.index, predictor.pick
+        ),
         posterior=trained.posterior,
         distances=distances,
         test_risk=test_risk,
@@ -84,11 +89,21 @@ def certify_problem(
     )
 
 
-def assess_run(setup: Setup, prior: Prior, fitted: Fitted) -> dict[str, Certificate]:
+def assess_run(
+    setup: Setup, prior: Prior, fitted: Fitted, predictor: Predictor = RANDOM
+) -> dict[str, Certificate]:
     """Return the headline certificate and the theorems', as `assess` makes them."""
     problem, config = setup.problem, setup.config
-    how = setup.budget, known(config.risk.draws), config.seed, stated_premises(setup)
-    return certificates(problem.task, problem.sample, with_theorems(prior, fitted), fitted, *how)
+    how = (
+        setup.budget,
+        known(config.risk.draws),
+        config.seed,
+        stated_premises(setup),
+        predictor,
+        bool(config.per_class),
+    )
+    priors = with_theorems(prior, fitted) if config.is_plain else {HEADLINE: prior}
+    return certificates(problem.task, problem.sample, priors, fitted, *how)
 
 
 def held_out_risk(problem: Problem, posterior: Posterior) -> float | None:

@@ -5,15 +5,19 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stable_priors._runtime.stages import stage
 from stable_priors._runtime.weights import Weights, unstack
 from stable_priors._util.optional import filled, known
 from stable_priors._util.refusals import NotApplicable
+from stable_priors.bounds.rules import FOLD_MIXTURE
 from stable_priors.certificate import Budget
 from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.descent.plain import Descent, trajectory
-from stable_priors.evaluation.effort import effort_for, learning_rate_for
+from stable_priors.evaluation.classes import require_classes
+from stable_priors.evaluation.effort import effort_for, learning_rate_for, tries_for
+from stable_priors.evaluation.predictors import Predictor, predictor_for
 from stable_priors.pipeline.default_kind import default_kind
 from stable_priors.pipeline.problem import Problem, choose_features
 from stable_priors.pipeline.user_code import UserCode, built_in_recipe, option_paths
@@ -21,11 +25,12 @@ from stable_priors.posterior.families import Diagonal
 from stable_priors.posterior.objectives import OBJECTIVES, Objective
 from stable_priors.posterior.selection import Fitting
 from stable_priors.posterior.training import Training
-from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.prior import Prior
 from stable_priors.priors.recipe import Aside, Candidate, Context, Recipe
 from stable_priors.settings.config import Config, configure, setting
 from stable_priors.settings.tables import DescentSettings, FeatureSettings
+
+_FAVOUR_WEIGHT = 0.75  # at 1, always naming that class would be best
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,15 @@ class Setup:
             known(problem.code.posterior) if settings.family else Diagonal(settings.variances == "per-weight")
         )
         numbers = known(settings.steps), known(settings.learning_rate), known(settings.batch_size)
-        training = Training(*numbers, family, self._objective(), start=self._starting_mean(prior))
+        training = Training(
+            *numbers,
+            family,
+            self._objective(),
+            None,
+            self._starting_mean(prior),
+            predictor_of(config, prior),
+            self._class_weights(),
+        )
         return Fitting(
             problem.task,
             problem.sample,
@@ -81,6 +94,20 @@ class Setup:
             return known(self.problem.code.objective)
         return ours(**{one.name: getattr(settings, one.name) for one in fields(ours)})
 
+    def _class_weights(self) -> NDArray[np.float64] | None:
+        settings, labels = self.config.posterior, self.problem.classes.tolist()
+        if settings.favour is None:
+            return np.ones(len(labels)) if settings.balanced else None
+        if settings.balanced:
+            raise ValueError("give only one of posterior.balanced and posterior.favour")
+        is_favoured = np.array(
+            [settings.favour in (label, str(label)) or str(settings.favour) == label for label in labels]
+        )
+        if not is_favoured.any():
+            raise ValueError(f"posterior.favour is {settings.favour!r}, and the classes are {labels!r:.200}")
+        weight = settings.favour_weight or _FAVOUR_WEIGHT
+        return np.where(is_favoured, weight, (1 - weight) / (len(labels) - 1))
+
     def _starting_mean(self, prior: Prior) -> Weights | None:
         """Return a displacement that has seen S, which only a posterior may use, or None to start at P."""
         problem, settings = self.problem, self.config.posterior
@@ -95,6 +122,11 @@ class Setup:
         return unstack(stage("pretraining", lambda: trajectory(*inputs), inputs))[0]
 
 
+def predictor_of(config: Config, prior: Prior, pick: int = 0) -> Predictor:
+    options = {"seed": config.seed, "tries": config.posterior.tries, "copies": config.posterior.copies}
+    return predictor_for(config.predictor, prior.family, pick=pick, **options)
+
+
 def set_up(problem: Problem) -> Setup:
     """Fill in every default, and refuse settings that clash. Doing it twice changes nothing."""
     config, task = problem.config, problem.task
@@ -107,8 +139,8 @@ def set_up(problem: Problem) -> Setup:
         raise NotApplicable(
             f"tune_for needs a stable prior, such as proved, measured or shards, not {recipe.name}"
         )
-    if config.predictor == "fixed":
-        _require_fixed(recipe, problem)
+    config = filled(config, per_class=_is_weighted(config) or None)
+    _require_covered(config, recipe, problem)
     config = filled(config, searched=recipe.searched_on_named_data if problem.is_named else 1)
     context = _context(problem, math.log(known(config.searched)) - math.log(config.delta))
     recipe = recipe.within(context).completed(task, problem.sample.size)
@@ -119,6 +151,8 @@ def set_up(problem: Problem) -> Setup:
         "prior.kind": recipe.name
     }
     config, effort = configure(replace(config, **tables), notes), effort_for(task)._asdict()
+    if config.predictor == "fixed" and "posterior.tries" not in recipe.unread(bool(task.convexity)):
+        effort["tries"] = tries_for(task)
     config = replace(
         config,
         risk=filled(config.risk, draws=effort.pop("draws")),
@@ -127,17 +161,26 @@ def set_up(problem: Problem) -> Setup:
     return Setup(replace(problem, config=config), recipe)
 
 
-def _require_fixed(recipe: Recipe, problem: Problem) -> None:
-    if not recipe.can_be_fixed:
-        kinds = ", ".join(name for name, kind in RECIPES.items() if kind.can_be_fixed)
+def _is_weighted(config: Config) -> bool:
+    return bool(config.posterior.balanced) or config.posterior.favour is not None
+
+
+def _require_covered(config: Config, recipe: Recipe, problem: Problem) -> None:
+    """Refuse, before any prior is trained, a predictor or bounds for each class that no rule would cover."""
+    if config.per_class or _is_weighted(config):
+        require_classes(problem.task, problem.sample)
+    if not config.is_plain and not recipe.has_one_posterior:
+        raise NotApplicable(FOLD_MIXTURE)
+    if not config.is_plain and config.tune_for:
         raise NotApplicable(
-            f"the prior {recipe.name} certifies a random predictor; a fixed one needs {kinds}, "
-            "or a recipe of your own that sets can_be_fixed"
+            "Theorems 4 to 6 bound a random predictor's whole risk, so tune_for cannot go with a fixed or "
+            "mean predictor, or with per_class"
         )
-    if problem.adapter.start is not None:
+    if config.predictor == "fixed" and recipe.ships_centre and problem.adapter.start is not None:
         raise NotApplicable(
-            "the fixed predictor would not be the network that you trained, since weights that have seen the "
-            "sample can only start a posterior; leave out the predictor, or the trained weights"
+            f"the prior {recipe.name} would ship a network that owes nothing to the one that you trained, "
+            "since weights that have seen the sample can only start a posterior; choose cross-fit, or bound "
+            "your own network by result.transfer"
         )
 
 

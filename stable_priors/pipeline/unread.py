@@ -130,10 +130,10 @@ def _of_features(config: Config, examples: Examples) -> Cases:
 def _of_model(config: Config) -> Cases:
     name = config.model.name
     reason = f"the model is {name if name in BUILT_IN else 'your own'}"
-    yield name != "linear", "model.bias", reason
-    yield name not in ("mlp", "binary"), "model.hidden", reason
+    yield name not in ("linear", "shel", "relu"), "model.bias", reason
+    yield name not in ("mlp", "binary", "shel", "relu"), "model.hidden", reason
     yield name != "cnn", "model.channels,kernel,strides,pools,pooling,dense", reason
-    yield name not in ("mlp", "cnn"), "model.gain", reason
+    yield name not in ("mlp", "cnn", "shel", "relu"), "model.gain", reason
     yield name not in ("mlp", "cnn", "lenet5"), "model.activation", reason
     yield name in BUILT_IN, "model.outputs", reason
     yield config.model.loss == CUSTOM, "model.outputs", "your loss takes the outputs as they are"
@@ -162,6 +162,12 @@ def _of_posterior(config: Config, recipe: Recipe) -> Cases:
     yield not posterior.pretrain_steps, "posterior.pretrain_learning_rate", "posterior.pretrain_steps is 0"
     is_trained = config.model.weights == "trained-on-sample"
     yield is_trained, "posterior.pretrain_steps,pretrain_learning_rate", "the weights are trained already"
+    is_fixed = config.predictor == "fixed"
+    yield not is_fixed, "posterior.tries", "the predictor is not fixed"
+    yield is_fixed, "risk.draws,delta_fraction", "a fixed predictor's risk is exact"
+    is_copied = (config.predictor, config.model.name) == ("mean", "shel")
+    yield not is_copied, "posterior.copies", "only the mean of shel averages copies"
+    yield posterior.favour is None, "posterior.favour_weight", "posterior.favour is not set"
     is_unbatched = hasattr(recipe, "compression") and not posterior.pretrain_steps
     yield is_unbatched, "posterior.batch_size", "compression has its own"
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -28,43 +29,29 @@ class Losses(NamedTuple):
 
 
 def surrogate_losses(
-    task: Task, batch: Sample, posterior: Gaussian, key: jax.Array, ceiling: float = 1.0
+    task: Task, batch: Sample, posterior: Any, key: jax.Array, ceiling: float = 1.0, margin: Any = None
 ) -> Losses:
     """Return a batch's mean losses. Arrays that need real draws share one draw across the batch.
 
     Given the earlier layers' noise, a dense last layer's outputs are independent Gaussians. Integrating
     over those makes the estimate of the risk smooth and leaves it unbiased. Any other model's outputs get
     a little extra noise to integrate over. A sign network's losses are exact, and draw nothing.
+    A `margin` is taken off the true class's score.
     """
     if isinstance(task, SignTask):
         return _aggregate_losses(task, batch, posterior, ceiling)
-    model, weights = noisy_model(task), add(task.initial, posterior.mean)
     noise_key, output_key = jax.random.split(key)
-    shapes = jax.tree.map(
-        lambda shape, local: shape.update(shape=(batch.size, *shape.shape)) if local else shape,
-        model.noise,
-        model.local,
-    )
-    noise, axes = (
-        normal_like(noise_key, shapes),
-        jax.tree.map(lambda local: 0 if local else None, model.local),
-    )
-
-    def forward(noise: Weights, x: Tree) -> tuple[jax.Array, jax.Array]:
-        if model.ends_in_product:
-            return model.before_last_noise(weights, posterior.scale, noise, x)
-        drawn = model.unchecked(weights, posterior.scale, noise, x)
-        return drawn, drawn - task.apply(weights, x)
-
-    outputs, deviations = jax.vmap(forward, (axes, 0))(noise, batch.x)
-    if not model.ends_in_product:
-        deviations = jnp.full_like(outputs, _SMOOTHING * jnp.sqrt(jnp.mean(deviations**2) + 1e-18))
+    smooth = getattr(posterior, "smooth_outputs", partial(_smooth_outputs, posterior))
+    outputs, deviations = smooth(task, batch.x, noise_key)
+    if margin is not None:
+        outputs -= margin * jax.nn.one_hot(batch.y, task.classes)
+    is_exact = noisy_model(task).ends_in_product
     deviations += 1e-9
     has_own_loss = task.loss and not task.per_token
     error = _token_error_probability if task.per_token else _error_probability
 
     def one(outputs: jax.Array, deviation: jax.Array, y: jax.Array, normals: jax.Array) -> Losses:
-        drawn = outputs + deviation * normals[0] if model.ends_in_product else outputs
+        drawn = outputs + deviation * normals[0] if is_exact else outputs
         bounded = _bounded(task.output_loss(drawn, y), ceiling)
         if has_own_loss:
             return Losses(
@@ -79,9 +66,35 @@ def surrogate_losses(
     return jax.tree.map(jnp.mean, jax.vmap(one, (-1, -1, 0, -1))(outputs.T, deviations.T, batch.y, normals))
 
 
+def _smooth_outputs(posterior: Gaussian, task: Task, x: Tree, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Return a batch's outputs but for their last noise, and that noise's standard deviation."""
+    model, weights = noisy_model(task), add(task.initial, posterior.mean)
+    count = len(jax.tree.leaves(x)[0])
+    shapes = jax.tree.map(
+        lambda shape, local: shape.update(shape=(count, *shape.shape)) if local else shape,
+        model.noise,
+        model.local,
+    )
+    noise, axes = (
+        normal_like(key, shapes),
+        jax.tree.map(lambda local: 0 if local else None, model.local),
+    )
+
+    def forward(noise: Weights, x: Tree) -> tuple[jax.Array, jax.Array]:
+        if model.ends_in_product:
+            return model.before_last_noise(weights, posterior.scale, noise, x)
+        drawn = model.unchecked(weights, posterior.scale, noise, x)
+        return drawn, drawn - task.apply(weights, x)
+
+    outputs, deviations = jax.vmap(forward, (axes, 0))(noise, x)
+    if not model.ends_in_product:
+        deviations = jnp.full_like(outputs, _SMOOTHING * jnp.sqrt(jnp.mean(deviations**2) + 1e-18))
+    return outputs, deviations
+
+
 def mean_over_chunks(
-    means: Callable[[Gaussian, Sample, jax.Array], tuple[jax.Array, jax.Array]],
-    posterior: Gaussian,
+    means: Callable[[Any, Sample, jax.Array], tuple[jax.Array, jax.Array]],
+    posterior: Any,
     batch: Sample,
     key: jax.Array,
     least: int,

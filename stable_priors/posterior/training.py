@@ -13,19 +13,23 @@ from stable_priors._runtime.checksums import is_tracing
 from stable_priors._runtime.keys import stream
 from stable_priors._runtime.optimisers import updates
 from stable_priors._runtime.shapes import checking
-from stable_priors._runtime.weights import Weights
+from stable_priors._runtime.weights import Weights, add
 from stable_priors._util.refusals import NotApplicable
+from stable_priors.bounds.margin import Margin
 from stable_priors.bounds.numerics import Real, check_count
-from stable_priors.bounds.rules import Terms
+from stable_priors.bounds.rules import Rule, Terms
 from stable_priors.certificate import Budget
 from stable_priors.data.sample import Sample
 from stable_priors.descent.chunks import chunk_size
 from stable_priors.distributions.pooling import pooled
 from stable_priors.distributions.protocols import Fitted, Posterior
-from stable_priors.evaluation.assessment import require_matching
+from stable_priors.evaluation.assessment import require_covered, require_matching
 from stable_priors.evaluation.effort import effort_for, learning_rate_for
+from stable_priors.evaluation.predictors import RANDOM, Predictor, predictor_for
+from stable_priors.evaluation.predictors.forms import Form
 from stable_priors.evaluation.risk import value_at
 from stable_priors.models.tasks import Task
+from stable_priors.posterior.aims import ClassWeights
 from stable_priors.posterior.families import Diagonal, PosteriorFamily
 from stable_priors.posterior.objectives import Objective
 from stable_priors.posterior.surrogate import mean_over_chunks, surrogate_losses
@@ -36,6 +40,8 @@ _SETTLE = 0.7  # at this part of the run, the prior's width and scale move to th
 _HORIZON = 1000  # steps that the warm-up and the running means assume, if the run's length is not known
 _STARTING_COST = 0.5  # in units of 1 / sqrt(m) of risk
 _RUNG_RATE = 0.2  # rungs a step
+_MARGIN_RATE = 0.02
+_LEAST_C = 0.1  # that training may reach
 _ADAM = optax.scale_by_adam(b2=0.99, eps=1e-12)
 
 
@@ -44,6 +50,7 @@ class Variables(NamedTuple):
 
     posterior: dict[str, Any]
     rungs: tuple[jax.Array, jax.Array]  # positions on the ladders of sigma and of the scale
+    a: jax.Array | None = None  # of a margin bound
 
 
 class State(NamedTuple):
@@ -74,6 +81,9 @@ class _Point(NamedTuple):
     prior: Prior  # around the folds' pooled centre
     fitted: Fitted
     terms: Terms
+    rule: Rule
+    margin: Real = None
+    c: Real = 1.0
 
     @property
     def posterior(self) -> Posterior:
@@ -98,6 +108,8 @@ class Trainer:
     family: PosteriorFamily = field(metadata={"static": True})
     objective: Objective = field(metadata={"static": True})
     optimiser: optax.GradientTransformation | None = field(metadata={"static": True})
+    form: Form | None = field(default=None, metadata={"static": True})
+    classes: ClassWeights | None = None
 
     def init(self, key: jax.Array | None = None) -> State:
         """Return the state before the first step.
@@ -124,7 +136,10 @@ class Trainer:
             loss, risk, means = self._batch_means(sample, point, key, progress)
             held = jax.tree.map(lambda old, new: old + new - jax.lax.stop_gradient(new), state.means, means)
             terms = replace(point.terms, means=held)
-            return self.objective(loss, state.risk, terms, point.prior.rule(), self.log_delta), (risk, means)
+            return self.objective(loss, state.risk, terms, point.rule, self.log_delta) / point.c, (
+                risk,
+                means,
+            )
 
         (value, measured), gradient = jax.value_and_grad(objective, has_aux=True)(state.variables)
         variables, optimisers = self._moved(state, gradient, value, lambda v: objective(v)[0], progress)
@@ -150,7 +165,7 @@ class Trainer:
     @jax.jit
     def resized(self, state: State, sigma: Real, scale: Real) -> tuple[Fitted, jax.Array]:
         """Return the posterior at this width and scale, and the bound that the last batches suggest."""
-        point = self._resized(state.variables.posterior, sigma, scale)
+        point = self._resized(state.variables, sigma, scale)
         return point.fitted, self._score(state.risk, state.means, point)
 
     @property
@@ -159,30 +174,43 @@ class Trainer:
 
     def _point(self, variables: Variables) -> _Point:
         sigma, scale = (one.value(at) for one, at in zip(self.prior.ladders, variables.rungs, strict=True))
-        return self._resized(variables.posterior, sigma, scale)
+        return self._resized(variables, sigma, scale)
 
-    def _resized(self, variables: dict[str, Any], sigma: Real, scale: Real) -> _Point:
+    def _resized(self, variables: Variables, sigma: Real, scale: Real) -> _Point:
         centre, width = jax.tree.map(lambda leaf: leaf[None], (self.pool.centre, self.pool.width))
         prior = replace(self.prior, centres=centre, widths=width).resized(sigma, scale)
         # Shifting and scaling both distributions changes no divergence, so the variables give it directly.
         standard = replace(prior, centres=jax.tree.map(jnp.zeros_like, centre), sigma=1.0, widths=None)
-        posterior = self.family.fitted(variables, standard.location).under(standard.location)
+        posterior = self.family.fitted(variables.posterior, standard.location).under(standard.location)
         terms = standard.terms(posterior, smooth=True)
         kl = len(prior.fold_sizes) * terms.kl + self.pool.spread * (scale / sigma) ** 2 / 2
         kl = kl if width is None else kl + self.pool.constant
-        return _Point(prior, self.family.fitted(variables, prior.location), replace(terms, kl=kl))
+        rule = prior.rule() if self.classes is None else prior.rule().for_class(self.classes.m)
+        point = _Point(
+            prior, self.family.fitted(variables.posterior, prior.location), replace(terms, kl=kl), rule
+        )
+        return point if self.form is None else self._with_margin(point, self.form, variables.a)
+
+    def _with_margin(self, point: _Point, form: Form, a: Real) -> _Point:
+        gaussian: Any = point.fitted
+        weights = add(self.task.initial, gaussian.mean)
+        margin, c = form.margin(weights, gaussian.scale)(a), form.c(weights, a)
+        rule: Rule = Margin(point.prior.rule().for_copies(form.copies), margin, c, form.copies)
+        rule = rule if self.classes is None else rule.for_class(self.classes.m)
+        return point._replace(rule=rule, margin=margin, c=c)
 
     def _score(self, risk: jax.Array, means: dict[str, jax.Array], point: _Point) -> jax.Array:
-        return point.prior.rule().score(risk, replace(point.terms, means=means), self.log_delta)
+        return point.rule.score(risk, replace(point.terms, means=means), self.log_delta)
 
     def _batch_means(
         self, sample: Sample, point: _Point, key: jax.Array, progress: Any
     ) -> tuple[Any, Any, Any]:
         """Return a random batch's loss for the objective, its risk, and the rule's statistics."""
 
-        def means(posterior: Any, chunk: Sample, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-            gaussian, key = self.family.smoothed(posterior, key)
-            losses = surrogate_losses(self.task, chunk, gaussian, key, self.objective.ceiling)
+        def means(free: Any, chunk: Sample, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+            gaussian, key = self.family.smoothed(free[0], key)
+            scored = gaussian if self.form is None else self.form.scored(gaussian)
+            losses = surrogate_losses(self.task, chunk, scored, key, self.objective.ceiling, free[1])
             return self.objective.loss(losses, progress), losses.risk
 
         def measured(name: str, statistic: Any) -> jax.Array:
@@ -195,16 +223,17 @@ class Trainer:
         chosen = (
             jax.random.randint(rows_key, (self.batch_size,), 0, m) if self.batch_size < m else slice(None)
         )
+        chosen = chosen if self.classes is None else self.classes.batch(rows_key, self.batch_size)
         chosen = chosen if rows is None else jnp.asarray(rows)[chosen]
         batch, noise_key = jax.tree.map(jnp.asarray, sample).draw(chosen, noise_key)
         least = min(chunk_size(self.task), max(batch.size // self.family.draws_in_a_batch, 1))
-        loss, risk = mean_over_chunks(means, posterior, batch, noise_key, least)  # type: ignore[arg-type]
+        loss, risk = mean_over_chunks(means, (posterior, point.margin), batch, noise_key, least)
         return loss, risk, {name: measured(name, one) for name, one in point.prior.rule().statistics.items()}
 
     def _moved(
         self, state: State, gradient: Variables, value: jax.Array, objective: Any, progress: jax.Array
     ) -> tuple[Variables, Any]:
-        (posterior, rungs), (of_posterior, of_rungs) = state.variables, state.optimisers
+        (posterior, rungs, a), (of_posterior, of_rungs) = state.variables, state.optimisers
         progress = jnp.zeros_like(progress) if self.steps is None else jnp.minimum(progress, 1)
         decay = jnp.cos(progress * math.pi / 2) ** 2
         if self.optimiser is None:
@@ -216,7 +245,7 @@ class Trainer:
             extras = {
                 "value": value,
                 "grad": gradient.posterior,
-                "value_fn": lambda q: objective(Variables(q, rungs)),
+                "value_fn": lambda q: objective(Variables(q, rungs, a)),
             }
             change, of_posterior = updates(
                 self.optimiser, gradient.posterior, of_posterior, posterior, **extras
@@ -228,12 +257,17 @@ class Trainer:
                 jnp.where(progress < _SETTLE, position - _RUNG_RATE * decay * change, jnp.round(position))
             )
 
-        slopes, of_rungs = updates(_ADAM, gradient.rungs, of_rungs)
+        (slopes, slope), of_rungs = updates(_ADAM, (gradient.rungs, gradient.a), of_rungs)
         sigma, scale = map(climb, self.prior.ladders, rungs, slopes)
-        return Variables(moved, (sigma, scale)), (of_posterior, of_rungs)
+        if self.form is not None:
+            stepped = jnp.maximum(a - _MARGIN_RATE * decay * slope, 0)
+            a = jnp.where(self.form.c(self.task.initial, stepped) >= _LEAST_C, stepped, a)
+        return Variables(moved, (sigma, scale), a), (of_posterior, of_rungs)
 
     def _unmoved(self, sigma: jax.Array, scale: jax.Array) -> Variables:
-        return Variables(self.family.init(jax.tree.map(jnp.zeros_like, self.task.initial)), (sigma, scale))
+        posterior = self.family.init(jax.tree.map(jnp.zeros_like, self.task.initial))
+        a = None if self.form is None else jnp.float32(self.form.start(self.task))
+        return Variables(posterior, (sigma, scale), a)
 
     def _at_prior(self) -> Variables:
         """Start at Q = P, at a width and scale where the prior's use of S has a small but real cost.
@@ -245,7 +279,7 @@ class Trainer:
         )
 
         def penalty(rungs: tuple[jax.Array, jax.Array]) -> jax.Array:
-            prior, _, terms = self._point(self._unmoved(*rungs))
+            prior, _, terms, *_ = self._point(self._unmoved(*rungs))
             return replace(prior, own_rule=None).rule().cost(jnp.float32(0.1), terms, self.log_delta)
 
         penalties = jax.lax.map(penalty, (sigmas, scales))
@@ -263,7 +297,7 @@ class Trainer:
                 lambda start, centre: (start - centre[0]) / prior.sigma, self.start, prior.centres
             )
             offset = offset if self.pool.width is None else jax.tree.map(jnp.divide, offset, self.pool.width)
-            return Variables(self.family.init(offset), (sigma, scale))
+            return self._unmoved(sigma, scale)._replace(posterior=self.family.init(offset))
 
         def bound(sigma: jax.Array) -> jax.Array:
             point = self._point(around(sigma))
@@ -285,6 +319,8 @@ def trainer(
     objective: Objective | None = None,
     family: PosteriorFamily | None = None,
     start: Weights | None = None,
+    predictor: str = "random",
+    class_weights: Any = None,
     searched: int = 1,
     seed: Any = 0,
 ) -> Trainer:
@@ -305,6 +341,8 @@ def trainer(
         objective: What to minimise; by default the certificate itself.
         family: Of the posterior; by default a diagonal Gaussian.
         start: A displacement for the mean to start from, in place of the prior's centre.
+        predictor: What will be certified. For "mean" it trains for the margin bound.
+        class_weights: A number for each class, to train for that weighted mean of the classes' own bounds.
         searched: As it will be given to `assess`.
         seed: Fixes the batches and the noise.
     """
@@ -324,9 +362,8 @@ def trainer(
         family,
         objective or Objective(),
     )
-    return trainer_of(
-        task, sample, prior, Budget(delta, searched), Training(*options, optimiser, start), seed
-    )
+    how = Training(*options, optimiser, start, predictor_for(predictor, prior.family), class_weights)
+    return trainer_of(task, sample, prior, Budget(delta, searched), how, seed)
 
 
 class Training(NamedTuple):
@@ -339,17 +376,22 @@ class Training(NamedTuple):
     objective: Objective
     optimiser: optax.GradientTransformation | None = None
     start: Weights | None = None
+    predictor: Predictor = RANDOM
+    class_weights: Any = None
 
 
 def trainer_of(task: Task, sample: Sample, prior: Prior, budget: Budget, how: Training, seed: Any) -> Trainer:
     rule, location = prior.rule(), prior.location
-    if prior.family.setting or not prior.accepts(how.family.outline(task, prior.location)):
+    outline, classes = how.family.outline(task, location), None
+    if prior.family.setting or not prior.accepts(outline):
         raise NotApplicable(f"a prior of the family {prior.family.name} takes no {how.family.name} posterior")
+    require_covered(task, sample, prior, outline, how.predictor, how.class_weights is not None)
+    if how.class_weights is not None:
+        classes = ClassWeights.of(prior.grounds.counted(sample), how.class_weights, task.classes)
     log_delta = budget.ledger(rule, prior.candidates).log_delta(rule.events)
     numbers = _pooled(location), stream(seed, "posterior"), how.steps, how.learning_rate, how.start
-    return Trainer(
-        task, sample, prior, *numbers, log_delta, how.batch_size, how.family, how.objective, how.optimiser
-    )
+    static = log_delta, how.batch_size, how.family, how.objective, how.optimiser, how.predictor.form(task)
+    return Trainer(task, sample, prior, *numbers, *static, classes)
 
 
 _pooled = jax.jit(pooled)
@@ -360,7 +402,7 @@ def _init(trainer: Trainer, key: jax.Array) -> State:
     first = jax.random.fold_in(key, 0)
     variables = trainer._at_prior() if trainer.start is None else trainer._at_given_mean(first)
     _, risk, means = trainer._batch_means(trainer.sample, trainer._point(variables), first, 1.0)
-    optimisers = (trainer.optimiser or _ADAM).init(variables.posterior), _ADAM.init(variables.rungs)
+    optimisers = (trainer.optimiser or _ADAM).init(variables.posterior), _ADAM.init(variables[1:])
     return State(
         variables, optimisers, risk, means, jnp.float32(jnp.nan), jnp.int32(0), jax.random.fold_in(key, 1)
     )

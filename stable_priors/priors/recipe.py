@@ -60,7 +60,7 @@ class Recipe(Extension):
 
     reads_prior_table: ClassVar[bool] = False  # whether options such as `steps` are the settings `prior.*`
     is_stable: ClassVar[bool] = True  # False if the paper's theorems can never apply
-    can_be_fixed: ClassVar[bool] = False  # whether it can certify one network, with no draws
+    has_one_posterior: ClassVar[bool] = True  # False if it has one for each fold
     # The defaults were developed on the named data sets, so a certificate for one pays for that search.
     searched_on_named_data: ClassVar[int] = 2**25
 
@@ -68,6 +68,11 @@ class Recipe(Extension):
     def size(self) -> int:
         """The most priors that `build` returns, known before any data. The certificate pays for them all."""
         return 1
+
+    @property
+    def ships_centre(self) -> bool:
+        """Whether the predictor is the prior's centre itself, so that no posterior is trained."""
+        return False
 
     def build(self, task: Task, sample: Sample, seed: int) -> Prior | Sequence[Prior]:
         """Return a prior from a constructor in `sp.priors`, or several for training to choose from."""

@@ -10,11 +10,12 @@ from stable_priors.bounds.own import StoredRule
 from stable_priors.bounds.rules import Terms
 from stable_priors.bounds.table import rule_of
 from stable_priors.certificate import Certificate, Ledger, Premise, Risk
+from stable_priors.certificate.certificate import ClassRisk
 from stable_priors.runs.migration import Record as Record
 from stable_priors.settings.tables import CUSTOM
 
 _PARTS: TypeAdapter[Any] = TypeAdapter(
-    tuple[Terms, Risk, Ledger, tuple[Premise, ...], float | None, dict[str, Risk]]
+    tuple[Terms, Risk, Ledger, tuple[Premise, ...], float | None, dict[str, Risk], tuple[ClassRisk, ...]]
 )
 
 
@@ -33,6 +34,10 @@ def certificate_of(stored: Record) -> Certificate:
             stored["assumptions"],
             stored["baseline"],
             stored.get("statistics", {}),
+            [
+                {"m": one["m"], "risk": {"mean": one["empirical_risk"], "draws": one["draws"]}}
+                for one in stored.get("per_class", ())
+            ],
         )
     )
     rule = stored["rule"]

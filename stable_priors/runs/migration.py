@@ -31,14 +31,10 @@ _PREMISE_IDS = {
 }
 
 
-def predictor_of(draws: int | None) -> str:
-    return "fixed" if draws is None else "random"
-
-
 def upgraded(record: Record) -> Record:
     """Fill in what the record's format lacked. It keeps its number, which says how its tables are read."""
     record = record | {"data": {"form": None} | record["data"]}  # once, every model took floats
-    record = {"predictor": predictor_of(record["draws"])} | record
+    record = {"predictor": "fixed" if record["draws"] is None else "random"} | record
     if record["format"] != 1:
         return record
     theorems = {

@@ -16,13 +16,13 @@ from stable_priors.pipeline.result import Result
 from stable_priors.priors.prior import Prior
 from stable_priors.runs.certificates import Record as Record
 from stable_priors.runs.certificates import described
-from stable_priors.runs.migration import predictor_of
 from stable_priors.settings.config import as_tables
 
 _NOT_GAUSSIAN = "the theorem's prior needs a Gaussian posterior, on grounds of ours"
 _NOT_STABLE = (
     "the theorem is about a prior that has seen S and is stable, and this one has not seen its examples"
 )
+_NOT_PLAIN = "the theorem is about a random predictor's whole risk, and this run certifies more"
 _MEASURED = "the theorem needs a worst-case sensitivity, and this prior pays for a measured leak"
 
 
@@ -33,7 +33,11 @@ def record_of(result: Result) -> Record:
         "kind": result.config.prior.kind,
         "family": prior.family.name,
         "sigma": prior.sigma,
-        **{name: value for name, value in asdict(result.choice).items() if value or name != "index"},
+        **{
+            name: value
+            for name, value in asdict(result.choice).items()
+            if value or name not in ("index", "pick")
+        },
     }
     if prior.radius is None:
         of_prior["fold_sizes"] = list(prior.fold_sizes)
@@ -51,12 +55,13 @@ def record_of(result: Result) -> Record:
     return {
         "format": result.format,
         **described(certificate),
-        "predictor": predictor_of(certificate.risk.draws),
+        "predictor": result._predictor.name if prior.family.has_width else "fixed",
+        **_per_class(result),
         "prior": of_prior,
         "theorems": {
             name.removeprefix("theorem"): _theorem(result.theorems[name], family.name)
             if name in result.theorems
-            else {"reason": _reason(prior)}
+            else {"reason": _reason(prior) if result.config.is_plain or not prior.radius else _NOT_PLAIN}
             for name, family in THEOREM_FAMILIES.items()
         },
         "test_risk": result.test_risk,
@@ -65,6 +70,20 @@ def record_of(result: Result) -> Record:
         "data": asdict(result.data),
         "frozen_weights_sha256": result.fingerprint,
     }
+
+
+def _per_class(result: Result) -> Record:
+    classes = [
+        {
+            "label": label,
+            "bound": one.bound,
+            "m": one.rule.m,
+            "empirical_risk": one.risk.mean,
+            "draws": one.risk.draws,
+        }
+        for label, one in result.per_class.items()
+    ]
+    return {"per_class": classes, "balanced_bound": result.certificate.balanced_bound} if classes else {}
 
 
 def _reason(prior: Prior) -> str:

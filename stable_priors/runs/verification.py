@@ -122,7 +122,7 @@ def _findings(
         rebuilt = chosen.prior
         require_consistent(problem, rebuilt, result)
         prior = _as_stored(rebuilt, result.prior)
-        derived = assess_run(setup, prior, result.posterior)
+        derived = assess_run(setup, prior, result.posterior, result._predictor)
     except (ValueError, TypeError) as error:
         yield Finding("rule", False, f"the settings do not lead to this run: {error}")
         return
@@ -201,6 +201,7 @@ def _rule(stored: dict[str, Certificate], derived: dict[str, Certificate], forma
             "ledger": asdict(certificate.ledger),
             "premises": {one.id: one.status for one in known},
             "grade": certificate.grade,
+            "classes": [one.m for one in certificate.classes],
             "baseline": certificate.baseline if format_ > 1 else None,
         }
 

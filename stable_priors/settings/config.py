@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, StrictBool, TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from stable_priors.settings.parsing import parse
@@ -39,6 +39,7 @@ class Config:
     delta: Fraction = 0.05
     seed: Seed = 0
     predictor: Predictor | None = None
+    per_class: StrictBool | None = None
     tune_for: TheoremName | None = None
     rule: Name | None = None  # a user's own
     # Runs that could have been tried on this sample, each with its grid.
@@ -54,6 +55,11 @@ class Config:
     posterior: PosteriorSettings = Field(default_factory=PosteriorSettings)
     compression: CompressionSettings = Field(default_factory=CompressionSettings)
     risk: RiskSettings = Field(default_factory=RiskSettings)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for no more than a random predictor's whole risk."""
+        return self.predictor in (None, "random") and not self.per_class
 
 
 ConfigSource = Config | Mapping[str, Any] | str | Path | None

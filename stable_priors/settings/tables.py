@@ -51,7 +51,8 @@ ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 Choices = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
 
 CUSTOM: Final = "custom"  # stands for a Python object, which a configuration cannot hold
-BUILT_IN = ("linear", "mlp", "cnn", "lenet5", "binary")
+BUILT_IN = ("linear", "mlp", "cnn", "lenet5", "binary", "shel", "relu")
+_WIDTHS = {"binary": (8,), "shel": (32,), "relu": (32,)}
 _IMPORT = r"custom|[\w.]+:[\w.]+"
 
 
@@ -86,7 +87,7 @@ FeatureKind = Literal["auto", "none", "unit", "scale", "standardise", "pca", "sc
 Optimiser = Literal["sgd", "momentum", "adam", "adagrad", "rmsprop", "lion"]
 Schedule = Literal["constant", "cosine"]
 Strategy = Literal["fresh", "flipped", "influential", "optimised"]
-Predictor = Literal["random", "fixed"]
+Predictor = Literal["random", "fixed", "mean"]
 TheoremName = Literal["theorem4", "theorem5", "theorem6"]
 
 
@@ -153,8 +154,8 @@ class ModelSettings:
     name: ModelName = "linear"
     classes: Annotated[Size, Field(ge=2)] | Labels | None = None  # 0 to classes - 1, or each logit's label
     outputs: Outputs | None = None  # what a user's own classifier returns
-    bias: NonNegative = 0.25  # linear: the constant input that carries the biases; 0 for none
-    hidden: Choices[Size] | None = None  # mlp and binary
+    bias: NonNegative = 0.25  # linear, shel and relu: the constant input that carries the biases
+    hidden: Choices[Size] | None = None  # mlp, binary, shel and relu
     channels: Choices[Size] = (32, 64)  # cnn
     kernel: Annotated[Size, Field(le=16)] = 3  # cnn: the side of each convolution
     strides: Choices[Size] | None = None  # cnn: for each convolution; by default 1
@@ -162,7 +163,7 @@ class ModelSettings:
     pooling: Literal["max", "mean"] = "max"  # cnn
     dense: Annotated[Integer, Field(ge=0, le=10**6)] = 128  # cnn: 0 for no dense hidden layer
     activation: Literal["relu", "tanh", "gelu", "abs", "square"] = "relu"
-    gain: Positive = 1.0  # mlp and cnn: multiplies the initial weights
+    gain: Positive = 1.0  # mlp, cnn, shel and relu: multiplies the initial weights
     weights: Provenance | None = None  # where weights that were supplied come from
     trainable: Choices[str] | None = None  # patterns of the arrays' names; the other arrays are frozen
     loss: Literal["zero-one", "custom"] = "zero-one"
@@ -170,7 +171,7 @@ class ModelSettings:
     @property
     def widths(self) -> tuple[int, ...]:
         """The hidden layers' widths: as given, or the model's own default."""
-        return self.hidden or ((8,) if self.name == "binary" else (600, 600, 600))
+        return self.hidden or _WIDTHS.get(self.name, (600, 600, 600))
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -247,6 +248,11 @@ class PosteriorSettings:
     kl_weight: Positive = 0.1  # bbb
     pretrain_steps: Steps = 0  # of SGD with momentum on S, to start from its solution and not at the prior
     pretrain_learning_rate: Positive = 0.01
+    tries: Size | None = None  # draws, of which a fixed predictor is the best
+    copies: Annotated[Size, Field(le=4096)] | None = None  # sign networks that shel's posterior averages
+    balanced: StrictBool | None = None  # train for the mean of the classes' errors
+    favour: StrictInt | StrictBool | str | None = None  # or else for this class's error above the others'
+    favour_weight: Annotated[Real, Field(gt=0, le=1)] | None = None  # that class's part of the objective
 
 
 @dataclass(frozen=True, config=CHECKED)

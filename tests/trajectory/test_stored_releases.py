@@ -125,8 +125,6 @@ def test_a_users_optimiser_is_a_premise_and_is_needed_to_verify(tmp_path):
 
 @dataclass(frozen=True)
 class Mine(sp.Recipe):
-    can_be_fixed = True
-
     def build(self, task, sample, seed):
         return sp.priors.trajectory(task, sample, steps=3, seed=seed)
 

@@ -15,7 +15,7 @@ _ROWS_PER_KEPT_WEIGHT = 50  # at about 12 bits a weight, the code then costs m /
 class Compression(DataFree):
     compression: CompressionSettings = field(default_factory=CompressionSettings)
 
-    family, suits_signs, can_be_fixed = "code", False, True
+    family, suits_signs = "code", False
 
     def completed(self, task: Task, m: int) -> Self:
         kept, rate = -(-m // _ROWS_PER_KEPT_WEIGHT), 0.1 if task.convexity else 0.003
@@ -31,6 +31,7 @@ class Compression(DataFree):
             "objective",
             "kl_weight",
             "least_probability",
+            *("tries", "copies", "balanced", "favour", "favour_weight"),
         )
         paths = ["prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction"]
         reason = "compression has no width, no Gaussian posterior and no draws"

@@ -10,6 +10,7 @@ from stable_priors.priors.kinds.split import Split
 @dataclass(frozen=True, kw_only=True)
 class FoldMixture(CrossFit):
     family, for_linear, for_networks = "mixture", Split.for_linear, Split.for_networks
+    has_one_posterior = False
 
     def fixes_scale(self, task: Task) -> bool:
         return True

@@ -13,7 +13,7 @@ from stable_priors.settings.tables import PosteriorSettings
 
 @dataclass(frozen=True, kw_only=True)
 class HoldOut(Split):
-    can_be_fixed = True
+    ships_centre = True
 
     def completed(self, task: Task, m: int) -> Self:
         return replace(super().completed(task, m), sigma=1.0, scale=1.0)

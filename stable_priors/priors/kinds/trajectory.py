@@ -45,7 +45,6 @@ class Trajectory(BuiltIn):
     predictor: Predictor | None = None
     trajectory: TrajectorySettings = field(default_factory=TrajectorySettings)
 
-    can_be_fixed = True
     searched_on_named_data = 2**25 * 2**47  # its tables in experiments/search-space.toml
 
     @property
@@ -84,7 +83,9 @@ class Trajectory(BuiltIn):
         recipe = filled(recipe, learning_rate=(rate,), folds=max(min(folds, _MOST_FOLDS), 2))
         if recipe.optimiser == CUSTOM:  # an Optax object has its own rate
             recipe = replace(recipe, learning_rate=known(recipe.learning_rate)[:1])
-        return BuiltIn.completed(replace(recipe, sigma=1.0, scale=1.0) if self._is_fixed else recipe, task, m)
+        return BuiltIn.completed(
+            replace(recipe, sigma=1.0, scale=1.0) if self.ships_centre else recipe, task, m
+        )
 
     def centres(self, task: Task, sample: Sample, seed: int, rate: float | None) -> Iterator[Candidate]:
         return self._walks(task, sample, seed, [point for point in self._grid if rate in (None, point[1])])
@@ -132,16 +133,16 @@ class Trajectory(BuiltIn):
         )
 
     @property
-    def _is_fixed(self) -> bool:
+    def ships_centre(self) -> bool:
         return self.predictor == "fixed"
 
     def shape(self, task: Task, sample: Sample) -> Family:
-        return PointFamily() if self._is_fixed else super().shape(task, sample)
+        return PointFamily() if self.ships_centre else super().shape(task, sample)
 
     def unread(self, linear: bool) -> dict[str, str]:
         posterior = [f"posterior.{one.name}" for one in fields(PosteriorSettings)]
         cases = {
-            "a fixed predictor has no width, no posterior and no draws": self._is_fixed
+            "a fixed predictor has no width, no posterior and no draws": self.ships_centre
             and ["prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction", *posterior],
             "an Optax object has its own": self.optimiser == CUSTOM and ["prior.learning_rate"],
             "trajectory.consistency is 0": not self.trajectory.consistency and ["trajectory.deformation"],

@@ -1,0 +1,87 @@
+"""One draw from the posterior, with its exact risk. Its log density ratio stands in for KL."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from stable_priors._runtime.keys import stream
+from stable_priors._runtime.weights import size, unflatten
+from stable_priors._util.progress import track
+from stable_priors.bounds.rules import Rule, Terms
+from stable_priors.certificate import Budget, Premise
+from stable_priors.data.sample import Sample
+from stable_priors.distributions.gaussian import Gaussian
+from stable_priors.distributions.point import Point
+from stable_priors.distributions.protocols import Fitted, Posterior
+from stable_priors.evaluation.predictors.protocol import Predictor, require_gaussian
+from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.models.tasks import Task
+from stable_priors.priors.prior import Prior
+
+_ONE_DRAW = Premise(
+    "one-draw", "stated", "every draw that was tried, from this posterior or any other, is paid for"
+)
+
+
+@dataclass(frozen=True)
+class OneDraw(Predictor):
+    name, premises = "fixed", (_ONE_DRAW,)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.pick < self.tries:
+            raise ValueError(f"the draw {self.pick} is not one of the {self.tries} that are paid for")
+
+    def require_suited(self, task: Task, prior: Prior, fitted: Fitted) -> None:
+        require_gaussian(prior, fitted, "a fixed predictor")
+        prior.rule().for_draw(1.0)
+
+    def picked(self, task: Task, sample: Sample, prior: Prior, fitted: Fitted, budget: Budget) -> Self:
+        rule, of_posterior = self.rule(task, prior, fitted), super().terms(prior, fitted)
+        log_delta = budget.ledger(rule, prior.candidates * self.tries, is_exact=True).log_delta(rule.events)
+        counted = jax.device_put(prior.grounds.counted(sample)) if self.tries > 1 else sample
+
+        def bound(pick: int) -> float:
+            point, ratio = replace(self, pick=pick)._drawn(prior, fitted)
+            risk = monte_carlo_risk(task, counted, point, 1, stream(0, "unused")).mean
+            return rule.bound(risk, replace(of_posterior, kl=ratio), log_delta)
+
+        return replace(self, pick=min(track(range(self.tries), "Draws"), key=bound) if self.tries > 1 else 0)
+
+    def price(self, task: Task) -> int:
+        return self.tries
+
+    def shipped(self, task: Task, prior: Prior, fitted: Fitted) -> Posterior:
+        return self._drawn(prior, fitted)[0]
+
+    def rule(self, task: Task, prior: Prior, fitted: Any) -> Rule:
+        return prior.rule().for_draw(float(fitted.flat()[1].max() / float(prior.sigma)))
+
+    def terms(self, prior: Prior, fitted: Fitted) -> Terms:
+        return replace(super().terms(prior, fitted), kl=self._drawn(prior, fitted)[1])
+
+    def remark(self, fitted: Fitted, rule: Rule) -> str:
+        return "whose weights are one fixed draw from the posterior"
+
+    def _drawn(self, prior: Prior, fitted: Any) -> tuple[Point, float]:
+        """Draw in float64, take the ratio there, and only then round. NaN is an infinite ratio."""
+        with np.errstate(all="ignore"):
+            displacement, ratio = prior.family.draw(fitted, self._normals(fitted), prior.location)
+            point = Point(unflatten(displacement.astype(np.float32), fitted.mean))
+        return point, math.inf if math.isnan(ratio) else max(float(ratio), 0.0)
+
+    def _normals(self, posterior: Gaussian) -> NDArray[np.float64]:
+        """They are a hash of the seed and of the posterior itself, so it cannot have been fitted to them.
+
+        SHAKE-256 gives the same bits on every device, and with every version of every library.
+        """
+        source = hashlib.shake_256(f"one draw {self.seed} {self.pick} ".encode())
+        for leaf in jax.tree.leaves(posterior):
+            source.update(np.asarray(leaf, "<f4").tobytes())
+        words = np.frombuffer(source.digest(8 * size(posterior.mean)), "<u8")
+        return ndtri(((words >> np.uint64(12)) + 0.5) / 2**52)
