@@ -24,6 +24,8 @@ PARTS = (
     "digits",
     "noise",
     "trajectory",
+    "draws",
+    "margins",
 )
 
 

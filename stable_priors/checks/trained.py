@@ -23,6 +23,11 @@ from stable_priors.posterior.selection import fit_posterior
 from stable_priors.settings.config import Config
 
 
+def few_samples(plan: Plan) -> int:
+    """How many samples a dear problem gets. Fewer than 4 can hardly catch a control."""
+    return max(plan.pipeline_repeats // 4, 4)
+
+
 def setups(
     plan: Plan,
     config: Config,

@@ -18,7 +18,7 @@ Name = Literal[
     "hold-out", "majority-vote",
     "theorem1", "theorem2", "theorem3", "theorem4", "theorem5", "theorem6", "corollary1",
     "lemma1", "lemma2", "lemma3", "lemma4", "lemma5", "lemma6", "lemma7", "massart", "absolute-limit",
-    "gaussian-epsilon", "gaussian-l1", "gibbs-epsilon", "gibbs-log-eta",
+    "gaussian-epsilon", "gaussian-l1", "gibbs-epsilon", "gibbs-log-eta", "spectral-margin",
 ]  # fmt: skip
 
 
@@ -63,6 +63,11 @@ class Command:
     lam: float | None = None
     comparator: Literal["kl", "squared", "linear", "catoni"] | None = None
     rate: float | None = None
+    margin: float | None = None
+    spectral_norms: tuple[float, ...] | None = None
+    frobenius_norms: tuple[float, ...] | None = None
+    width: int | None = None
+    radius: float | None = None
     errors: int | None = None
     gibbs_risk: float | None = None
     alpha: float | None = None

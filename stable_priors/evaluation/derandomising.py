@@ -37,6 +37,7 @@ def derandomise(
     *,
     delta: float = 0.05,
     tries: int | None = None,
+    copies: int | None = None,
     draws: int | None = None,
     seed: int = 0,
     searched: int = 1,
@@ -52,6 +53,7 @@ def derandomise(
         predictor: "fixed" for one draw, or "mean" for the posterior's mean.
         delta: The probability that the bound is allowed to be wrong.
         tries: How many draws a fixed predictor is the best of. They are paid for.
+        copies: How many sign networks the posterior of `shel` averages; by default 16.
         draws: Of Monte Carlo, for the mean.
         seed: Fixes the draws.
         searched: How many priors, tasks or calls of this function you could have picked this one from.
@@ -68,9 +70,9 @@ def derandomise(
         effort_for(task).draws if draws is None else draws,
         tries_for(task) if tries is None else tries,
     )
-    check_count(1, draws=draws, tries=tries, searched=searched)
+    check_count(1, draws=draws, tries=tries, copies=1 if copies is None else copies, searched=searched)
     key, budget, prior = stream(seed, "unused"), Budget(delta, searched), prior.closed()
-    kind = predictor_for(predictor, prior.family, seed=int(seed), tries=tries)
+    kind = predictor_for(predictor, prior.family, seed=int(seed), tries=tries, copies=copies)
     require_fits(task, prior, posterior)
     require_covered(task, sample, prior, posterior, kind, per_class)
     kind = kind.picked(task, sample, prior, posterior, budget)

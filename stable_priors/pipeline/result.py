@@ -80,7 +80,7 @@ class Result:
 
     @property
     def per_class(self) -> dict[Any, Certificate]:
-        """With `per_class=True`, a certificate for each label's risk. They hold together with the headline."""
+        """With `per_class=True`, a certificate for each label's risk. They hold jointly with the headline."""
         return dict(zip(self.data.classes, self.certificate.per_class, strict=False))
 
     def predict(self, x: Any, seed: int | None = None) -> NDArray[Any]:

@@ -19,6 +19,7 @@ from stable_priors.models.tasks import Task
 from stable_priors.models.tokens import by_position, mean_over_counted
 
 _SMOOTHING = 0.35  # of the outputs' own noise, where a model's last layer does not supply it
+_MARGIN_SMOOTHING = 0.1  # of the margin, since a row whose units are all off has no noise of its own
 _LOSS_DRAWS = 16
 
 
@@ -45,6 +46,7 @@ def surrogate_losses(
     outputs, deviations = smooth(task, batch.x, noise_key)
     if margin is not None:
         outputs -= margin * jax.nn.one_hot(batch.y, task.classes)
+        deviations = jnp.hypot(deviations, _MARGIN_SMOOTHING * margin)
     is_exact = noisy_model(task).ends_in_product
     deviations += 1e-9
     has_own_loss = task.loss and not task.per_token

@@ -320,6 +320,7 @@ def trainer(
     family: PosteriorFamily | None = None,
     start: Weights | None = None,
     predictor: str = "random",
+    copies: int | None = None,
     class_weights: Any = None,
     searched: int = 1,
     seed: Any = 0,
@@ -342,6 +343,7 @@ def trainer(
         family: Of the posterior; by default a diagonal Gaussian.
         start: A displacement for the mean to start from, in place of the prior's centre.
         predictor: What will be certified. For "mean" it trains for the margin bound.
+        copies: As it will be given to `derandomise`.
         class_weights: A number for each class, to train for that weighted mean of the classes' own bounds.
         searched: As it will be given to `assess`.
         seed: Fixes the batches and the noise.
@@ -362,7 +364,9 @@ def trainer(
         family,
         objective or Objective(),
     )
-    how = Training(*options, optimiser, start, predictor_for(predictor, prior.family), class_weights)
+    how = Training(
+        *options, optimiser, start, predictor_for(predictor, prior.family, copies=copies), class_weights
+    )
     return trainer_of(task, sample, prior, Budget(delta, searched), how, seed)
 
 

@@ -30,9 +30,9 @@ def comparison_report(table: pd.DataFrame) -> RenderableType:
         shown.add_row(*map(Text, cells), style=_STYLES[row.grade])
         reasons += [] if applies else [Text(f"{label}: {printable(row.note)}")]
     closing = (
-        f"{on_its_own(table)} Hold-out and compression bound one deterministic model, and the others a "
-        "predictor that draws its weights from the posterior. An estimate is not a certificate. All assume "
-        "i.i.d. examples; the CSV lists each row's assumptions."
+        f"{on_its_own(table)} Hold-out and compression bound one deterministic model, and the others the "
+        "predictor that was asked for, which by default draws its weights. An estimate is not a "
+        "certificate. All assume i.i.d. examples; the CSV lists each row's assumptions."
     )
     return Group(shown, *reasons, Text(closing, style="bold"))
 

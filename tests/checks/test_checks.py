@@ -30,6 +30,8 @@ PLAN = Plan(repeats=100, pipeline_repeats=4)
         ("sensitivities", 1),
         ("rates", 0),
         ("noise", 2),
+        ("draws", 8),
+        ("margins", 5),
     ],
 )
 def test_statements_hold_and_controls_are_caught(part, controls):
