@@ -44,11 +44,11 @@ def surrogate_losses(
     noise_key, output_key = jax.random.split(key)
     smooth = getattr(posterior, "smooth_outputs", partial(_smooth_outputs, posterior))
     outputs, deviations = smooth(task, batch.x, noise_key)
+    deviations += 1e-9
     if margin is not None:
         outputs -= margin * jax.nn.one_hot(batch.y, task.classes)
         deviations = jnp.hypot(deviations, _MARGIN_SMOOTHING * margin)
     is_exact = noisy_model(task).ends_in_product
-    deviations += 1e-9
     has_own_loss = task.loss and not task.per_token
     error = _token_error_probability if task.per_token else _error_probability
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
+from flax import linen
 from scipy.special import erf, ndtr
 
 import stable_priors as sp
@@ -22,6 +23,12 @@ from tests.small import blobs, certify
 
 DRAWS = 20_000
 X = np.array([0.6, -0.8, 0.0], np.float32)
+
+
+class Softmax(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        return linen.softmax(linen.Dense(3)(x))
 
 
 def posterior_of(name, hidden=(4,)):
@@ -139,7 +146,7 @@ def test_the_mean_is_shipped_stored_and_verified(model, kind, form, tmp_path):
             {"prior.kind": "data-free", "posterior.variances": "per-weight"},
             "one variance for each layer",
         ),
-        ("binary", {"prior.kind": "data-free", "data.threshold": 1}, "ends in a linear layer"),
+        (Softmax(), {"prior.kind": "data-free"}, "ends in a linear layer"),
     ],
 )
 def test_what_no_margin_bound_covers_is_refused(model, settings, message):
