@@ -53,7 +53,7 @@ MEANINGS = {
     "sigma": "The prior's standard deviation.",
     "spectral_norms": "The largest singular value of each layer's weights.",
     "transductive": "Bounds the transductive complexity.",
-    "width": "The most outputs that any layer has.",
+    "width": "The most outputs that any layer has, the last included.",
 }
 
 

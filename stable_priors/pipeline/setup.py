@@ -129,7 +129,7 @@ def predictor_of(config: Config, prior: Prior, pick: int = 0) -> Predictor:
 
 def set_up(problem: Problem) -> Setup:
     """Fill in every default, and refuse settings that clash. Doing it twice changes nothing."""
-    config, task = problem.config, problem.task
+    config, task = filled(problem.config, per_class=problem.config.weighs_classes or None), problem.task
     recipe = recipe_of(config, problem.code, task.convexity is not None, problem)
     if config.tune_for and (config.rule or config.posterior.objective != Objective.name):
         raise ValueError(
@@ -139,7 +139,6 @@ def set_up(problem: Problem) -> Setup:
         raise NotApplicable(
             f"tune_for needs a stable prior, such as proved, measured or shards, not {recipe.name}"
         )
-    config = filled(config, per_class=_is_weighted(config) or None)
     _require_covered(config, recipe, problem)
     config = filled(config, searched=recipe.searched_on_named_data if problem.is_named else 1)
     context = _context(problem, math.log(known(config.searched)) - math.log(config.delta))
@@ -161,13 +160,9 @@ def set_up(problem: Problem) -> Setup:
     return Setup(replace(problem, config=config), recipe)
 
 
-def _is_weighted(config: Config) -> bool:
-    return bool(config.posterior.balanced) or config.posterior.favour is not None
-
-
 def _require_covered(config: Config, recipe: Recipe, problem: Problem) -> None:
     """Refuse, before any prior is trained, a predictor or bounds for each class that no rule would cover."""
-    if config.per_class or _is_weighted(config):
+    if config.per_class or config.weighs_classes:
         require_classes(problem.task, problem.sample)
     if not config.is_plain and not recipe.has_one_posterior:
         raise NotApplicable(FOLD_MIXTURE)

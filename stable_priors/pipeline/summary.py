@@ -5,6 +5,7 @@ from typing import Any
 
 from stable_priors._util.numbers import rounded_up
 from stable_priors._util.text import printable
+from stable_priors.bounds.margin import Margin
 from stable_priors.certificate.premises import assumptions
 from stable_priors.settings.tables import CUSTOM
 
@@ -26,7 +27,7 @@ def summary(result: Any) -> dict[str, str]:
         "groups" if config.data.group else "examples": f"{rule.m:,}",
         "empirical risk": f"{certificate.risk.mean:.4f}" + (f" over {draws:,} draws" if draws else ", exact"),
         **{name: f"{one.mean:.4f}" for name, one in certificate.means.items()},
-        "margin": hasattr(rule, "margin") and f"{rule.margin:.4g}, with c = {rule.c:.4f}",
+        "margin": isinstance(rule, Margin) and f"{rule.margin:.4g}, with c = {rule.c:.4f}",
         "log density ratio" if prior.family.has_width and not draws else "KL": f"{certificate.terms.kl:,.1f}",
         "leak": prior.grounds.leak is not None
         and f"{prior.grounds.leak:,.1f} over {prior.grounds.neighbours} folds",

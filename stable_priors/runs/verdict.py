@@ -39,6 +39,8 @@ def _differences(stored: Any, derived: Any, tolerance: float, path: str) -> Iter
     if isinstance(stored, dict) and isinstance(derived, dict):
         for key in stored | derived:
             yield from _differences(stored.get(key), derived.get(key), tolerance, f"{path}.{key}".lstrip("."))
+    elif isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
+        yield from _differences(dict(enumerate(stored)), dict(enumerate(derived)), tolerance, path)
     elif isinstance(stored, float) and isinstance(derived, float):
         if not math.isclose(stored, derived, rel_tol=tolerance):
             yield f"{path} is stored as {stored}, but comes to {derived}"

@@ -57,9 +57,13 @@ class Config:
     risk: RiskSettings = Field(default_factory=RiskSettings)
 
     @property
+    def weighs_classes(self) -> bool:
+        return bool(self.posterior.balanced) or self.posterior.favour is not None
+
+    @property
     def is_plain(self) -> bool:
         """Whether it asks for no more than a random predictor's whole risk."""
-        return self.predictor in (None, "random") and not self.per_class
+        return self.predictor in (None, "random") and not (self.per_class or self.weighs_classes)
 
 
 ConfigSource = Config | Mapping[str, Any] | str | Path | None

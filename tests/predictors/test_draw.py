@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ RANDOM = np.random.default_rng(0)
 MEAN, SCALE, NORMALS = RANDOM.normal(size=3), RANDOM.uniform(0.2, 2, 3), RANDOM.normal(size=3)
 Q, H, SIGMA = sp.Gaussian({"w": MEAN}, {"w": SCALE}), MEAN + SCALE * NORMALS, 0.7
 CENTRES = RANDOM.normal(size=(2, 3))
-FIRST_NORMALS = [0.4089092966142975, 0.05882022600089362]
+FIRST_NORMALS = [-0.08440612140329222, -0.0995036565119968]
 ALONE = Location({"w": CENTRES[:1]}, SIGMA)
 
 
@@ -56,15 +57,20 @@ def test_the_grid_ratio_is_that_of_the_cells_masses():
     assert ratio == pytest.approx(np.log(mass * prior.sum(0) / prior[cell, range(3)]).sum())
 
 
-def test_the_normals_are_standard_and_change_with_the_seed_the_pick_and_the_posterior():
+def test_the_normals_are_standard_and_change_with_the_seed_the_pick_and_either_distribution():
     wide = sp.Gaussian({"w": np.zeros(20_000)}, {"w": 1.0})
     moved = sp.Gaussian(wide.mean, {"w": 1.000001})
-    draws = [
-        OneDraw(seed, 2, pick=pick)._normals(q)
-        for seed, pick, q in [(0, 0, wide), (1, 0, wide), (0, 1, wide), (0, 0, moved)]
+    here, there = (SimpleNamespace(centres=np.full(2, centre), widths=None) for centre in (0, 1e-9))
+    cases = [
+        (0, 0, here, wide),
+        (1, 0, here, wide),
+        (0, 1, here, wide),
+        (0, 0, there, wide),
+        (0, 0, here, moved),
     ]
+    draws = [OneDraw(seed, 2, pick=pick)._normals(*pair) for seed, pick, *pair in cases]
     assert stats.kstest(np.concatenate(draws), "norm").pvalue > 0.01
-    assert np.abs(np.corrcoef(draws) - np.eye(4)).max() < 0.03
+    assert np.abs(np.corrcoef(draws) - np.eye(5)).max() < 0.03
     assert draws[0][:2] == pytest.approx(FIRST_NORMALS, rel=1e-12)  # a stored run's weights are these draws
 
 
@@ -94,7 +100,7 @@ def test_every_try_is_paid_for_and_another_pick_does_not_verify(tmp_path):
     result = fixed("cross-fit", {"posterior.tries": 5}, out=tmp_path)
     assert result.certificate.ledger.candidates == 5 * result.choice.candidates
     record = json.loads((tmp_path / "certificate.json").read_text())
-    for pick in ((result.choice.pick + 1) % 5, 5):
+    for pick in ((result.choice.pick + 1) % 5, 5, 0.5):
         (tmp_path / "certificate.json").write_text(
             json.dumps(record | {"prior": record["prior"] | {"pick": pick}})
         )

@@ -34,7 +34,7 @@ class OneDraw(Predictor):
     name, premises = "fixed", (_ONE_DRAW,)
 
     def __post_init__(self) -> None:
-        if not 0 <= self.pick < self.tries:
+        if type(self.pick) is not int or not 0 <= self.pick < self.tries:
             raise ValueError(f"the draw {self.pick} is not one of the {self.tries} that are paid for")
 
     def require_suited(self, task: Task, prior: Prior, fitted: Fitted) -> None:
@@ -71,17 +71,17 @@ class OneDraw(Predictor):
     def _drawn(self, prior: Prior, fitted: Any) -> tuple[Point, float]:
         """Draw in float64, take the ratio there, and only then round. NaN is an infinite ratio."""
         with np.errstate(all="ignore"):
-            displacement, ratio = prior.family.draw(fitted, self._normals(fitted), prior.location)
+            displacement, ratio = prior.family.draw(fitted, self._normals(prior, fitted), prior.location)
             point = Point(unflatten(displacement.astype(np.float32), fitted.mean))
         return point, math.inf if math.isnan(ratio) else max(float(ratio), 0.0)
 
-    def _normals(self, posterior: Gaussian) -> NDArray[np.float64]:
-        """They are a hash of the seed and of the posterior itself, so it cannot have been fitted to them.
+    def _normals(self, prior: Prior, posterior: Gaussian) -> NDArray[np.float64]:
+        """They are a hash of the seed, the prior and the posterior, so neither can have been fitted to them.
 
         SHAKE-256 gives the same bits on every device, and with every version of every library.
         """
         source = hashlib.shake_256(f"one draw {self.seed} {self.pick} ".encode())
-        for leaf in jax.tree.leaves(posterior):
+        for leaf in jax.tree.leaves((prior.centres, prior.widths, posterior)):
             source.update(np.asarray(leaf, "<f4").tobytes())
         words = np.frombuffer(source.digest(8 * size(posterior.mean)), "<u8")
         return ndtri(((words >> np.uint64(12)) + 0.5) / 2**52)

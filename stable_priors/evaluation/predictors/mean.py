@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stable_priors._runtime.keys import generator, stream
-from stable_priors._runtime.weights import add
+from stable_priors._runtime.weights import add, size
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.margin import Margin
 from stable_priors.bounds.numerics import Real, first_beyond, namespace
@@ -24,7 +24,8 @@ from stable_priors.priors.prior import Prior
 
 # In prior standard deviations. A margin of 0 has half of delta, and the others share the rest.
 MARGINS = np.append(0, 2 ** (np.arange(-64, 192) / 8))
-_TRIAL_DRAWS = 2**15
+_FEWEST_TRIALS, _TRIAL_DRAWS = 2**9, 2**15  # that choose the margin
+_TRIAL_NUMBERS = 2**25  # in their inputs
 _LARGEST_A = 40.0  # at which every c is 1 to float64
 _SLACK = 1 - 1e-6  # for the rounding of t to float32, of the norms, and of c
 
@@ -45,7 +46,7 @@ class Mean(Predictor):
     name = "mean"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.pick < len(MARGINS):
+        if type(self.pick) is not int or not 0 <= self.pick < len(MARGINS):
             raise ValueError(f"the margin {self.pick} is not one of the {len(MARGINS)} that are paid for")
 
     def require_suited(self, task: Task, prior: Prior, fitted: Any) -> None:
@@ -64,13 +65,14 @@ class Mean(Predictor):
         if not self.form(task).has_margin:
             return self
         counted = prior.grounds.counted(sample).rows
-        x, y = counted.take(generator(self.seed, "margin").integers(counted.size, size=_TRIAL_DRAWS))
+        count = np.clip(_TRIAL_NUMBERS // size(task.example), _FEWEST_TRIALS, _TRIAL_DRAWS)
+        x, y = counted.take(generator(self.seed, "margin").integers(counted.size, size=count))
         outputs = draw_outputs(task, x, self.form(task).scored(fitted), stream(self.seed, "margin"))
         drawn = np.sort(np.nan_to_num(margins(outputs, np.asarray(y)), nan=-np.inf))
         terms, bounds = self.terms(prior, fitted), []
         for picks in (np.arange(1), np.arange(1, len(MARGINS))):
             rule = self._rule(task, prior, fitted, MARGINS[picks] * float(prior.sigma))
-            price = replace(self, pick=picks[0]).price(task)
+            price = replace(self, pick=int(picks[0])).price(task)
             log_delta = budget.ledger(rule, prior.candidates * price).log_delta(rule.events)
             bounds += [
                 rule.bound(np.searchsorted(drawn, rule.margin, "right") / len(drawn), terms, log_delta)
