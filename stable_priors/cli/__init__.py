@@ -11,7 +11,18 @@ import tyro
 from stable_priors._util.text import printable
 
 # Each module has a `Command`, and imports JAX only inside `run`, so that help is instant.
-_COMMANDS = ("run", "verify", "compare", "stability", "bound", "check", "sweep", "figures")
+_COMMANDS = (
+    "run",
+    "verify",
+    "predict",
+    "export",
+    "compare",
+    "stability",
+    "bound",
+    "check",
+    "sweep",
+    "figures",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from stable_priors._runtime.devices import in_threads
 from stable_priors._util.optional import known
 from stable_priors._util.progress import track
+from stable_priors.data.arranging import arranged, single_rows
 from stable_priors.data.encoding import Encoding, as_rows
 from stable_priors.data.forms import Form
 from stable_priors.data.images import deskew, require_grey_images
@@ -65,21 +66,27 @@ class FeatureMap:
         return Encoding.from_array(self.arrays["table"]) if "table" in self.arrays else None
 
     def __call__(self, x: ArrayLike | Table) -> Any:
-        arranged = _arranged(as_rows(x, self.encoding), self.settings)
+        rows = arranged(as_rows(x, self.encoding), self.settings.channels_first, self.settings.divisor)
         if self.form:
-            return self.form.unpack(arranged)
-        rows = _single_rows(arranged, self.arrays)
+            return self.form.unpack(rows)
+        return self._mapped(single_rows(rows, self.arrays), _in_chunks)
+
+    def traced(self, rows: jax.Array) -> jax.Array:
+        """Map float32 rows that are encoded, arranged and centred already, under `jit` and in one batch."""
+        return self._mapped(rows, lambda function, rows: function(rows))
+
+    def _mapped(self, rows: Any, by_rows: Callable[[Callable[[Any], Any], Any], Any]) -> Any:
         if self.settings.kind == "none":
             return rows
         if self.settings.kind == "scale":
             mean, std = self.arrays["mean"], self.arrays["std"]
-            return (rows.reshape(len(rows), len(mean)) - mean) / std
+            return (rows.reshape(rows.shape[0], len(mean)) - mean[None]) / std[None]
         arrays = jax.device_put({name: array for name, array in self.arrays.items() if name not in _BEFORE})
-        units = _in_chunks(lambda chunk: _normalise(_vectors(self.settings, chunk), arrays), rows)
+        units = by_rows(lambda chunk: _normalise(_vectors(self.settings, chunk), arrays), rows)
         if not (sharpness := self.settings.kernel):
             return units
         last = {name.removeprefix(_KERNEL): a for name, a in arrays.items() if name.startswith(_KERNEL)}
-        return _in_chunks(lambda chunk: _normalise(_likeness(chunk, last["anchors"], sharpness), last), units)
+        return by_rows(lambda chunk: _normalise(_likeness(chunk, last["anchors"], sharpness), last), units)
 
 
 def fit_features(settings: FeatureSettings, x_aside: ArrayLike | Table, recentre: bool = True) -> FeatureMap:
@@ -96,14 +103,14 @@ def fit_features(settings: FeatureSettings, x_aside: ArrayLike | Table, recentre
     if settings.kind not in FITTED:
         raise ValueError(f"Unknown features '{settings.kind}': choose from none, unit, {', '.join(FITTED)}.")
     encoding = Encoding.fit(x_aside) if isinstance(x_aside, Table) else None
-    rows = _arranged(as_rows(x_aside, encoding), settings)
+    rows = arranged(as_rows(x_aside, encoding), settings.channels_first, settings.divisor)
     if len(rows) < 2:
         raise ValueError(f"'{settings.kind}' features need at least 2 set-aside rows, not {len(rows)}.")
     if not np.isfinite(rows).all():
         raise ValueError(f"'{settings.kind}' features cannot be fitted on rows that hold NaN or infinity.")
 
     origin = _fit_origin(rows, settings) if recentre else {}
-    raw = _in_chunks(functools.partial(_vectors, settings), _single_rows(rows, origin))
+    raw = _in_chunks(functools.partial(_vectors, settings), single_rows(rows, origin))
     vectors = raw.astype(np.float64)
     mean = vectors.mean(axis=0)
     vectors -= mean
@@ -129,15 +136,6 @@ def default_set_aside(examples: int, are_groups: bool = False) -> int:
     )
 
 
-def _arranged(rows: NDArray[Any], settings: FeatureSettings) -> NDArray[Any]:
-    """Put an image's channels last, or drop the axis of a single one, and apply the divisor."""
-    if settings.channels_first:
-        if rows.ndim != 4:
-            raise ValueError(f"features.channels_first needs rows of three axes, got shape {rows.shape[1:]}")
-        rows = rows[:, 0] if rows.shape[1] == 1 else np.moveaxis(rows, 1, -1)
-    return rows / np.float32(settings.divisor) if settings.divisor else rows
-
-
 def _fit_origin(rows: NDArray[Any], settings: FeatureSettings) -> dict[str, NDArray[np.float64]]:
     """Find the inputs, such as times in seconds, that need float64 until they are centred and scaled."""
     if settings.kind == "scattering":
@@ -149,12 +147,6 @@ def _fit_origin(rows: NDArray[Any], settings: FeatureSettings) -> dict[str, NDAr
     if not (blurred | faint).any():
         return {}
     return {"origin": np.where(blurred, mean, 0), "unit": np.where(faint, deviation, 1)}
-
-
-def _single_rows(rows: NDArray[Any], arrays: dict[str, NDArray[Any]]) -> Rows:
-    if "origin" in arrays:
-        rows = (rows - arrays["origin"]) / arrays["unit"]
-    return np.ascontiguousarray(rows, np.float32)
 
 
 def _fit_kernel(settings: FeatureSettings, anchors: Rows) -> dict[str, Rows]:
@@ -196,7 +188,7 @@ def _vectors(settings: FeatureSettings, chunk: Rows) -> jax.Array | Rows:
             chunk, known(settings.scales), settings.angles, settings.deskew, settings.pixel_power
         )
         return roots
-    return chunk.reshape(len(chunk), -1)
+    return chunk.reshape(chunk.shape[0], -1)
 
 
 @functools.partial(jax.jit, static_argnames=("scales", "angles", "straighten", "power"))
@@ -204,7 +196,7 @@ def _root_scattering(
     images: jax.Array, scales: int, angles: int, straighten: bool, power: float
 ) -> jax.Array:
     images = _signed_power(jax.vmap(deskew)(images) if straighten else images, power)
-    coefficients = scatter(images, scales, angles).reshape(len(images), -1)
+    coefficients = scatter(images, scales, angles).reshape(images.shape[0], -1)
     return _signed_power(coefficients, 0.5)  # order 0 has the image's own sign
 
 

@@ -33,7 +33,9 @@ class Architecture:
     shapes: Arrays
     parameters: frozenset[str]  # the names that are trained by default: not statistics or counters
     draw: Callable[[jax.Array], Arrays] | None  # fresh arrays from a key, if the model says how
+    rebuild: Callable[[Arrays], Any]  # the tree in which the model itself takes them
     own: Arrays = field(default_factory=dict)  # the arrays that the model came with
+    graph: Any = None  # of an NNX module, in evaluation mode
 
 
 def named(tree: Any) -> Arrays:
@@ -104,7 +106,7 @@ def _from_nnx(make: Callable[[], nnx.Module], draw: Any, own: Arrays) -> Archite
         arguments, keywords = arguments_for(module.__call__, x, **flags)
         return module(*arguments, **keywords)
 
-    return Architecture(call, named(state), parameters, draw, own)
+    return Architecture(call, named(state), parameters, draw, rebuild, own, graph)
 
 
 def _from_linen(module: linen.Module, example: Example) -> Architecture:
@@ -129,7 +131,7 @@ def _from_linen(module: linen.Module, example: Example) -> Architecture:
         ) from error
     rebuild, parameters = _rebuilder(variables), frozenset(named({"params": variables.get("params", {})}))
     draw = jax.jit(lambda key: named(initialise(key)))
-    return Architecture(call, named(variables), parameters, draw)
+    return Architecture(call, named(variables), parameters, draw, rebuild)
 
 
 def _from_function(apply: Callable[..., Any], params: Any) -> Architecture:
@@ -141,7 +143,7 @@ def _from_function(apply: Callable[..., Any], params: Any) -> Architecture:
         arguments, keywords = arguments_for(apply, x, rebuild(arrays))
         return apply(*arguments, **keywords)
 
-    return Architecture(call, own, parameters, None, own)
+    return Architecture(call, own, parameters, None, rebuild, own)
 
 
 def _rebuilder(tree: Any) -> Callable[[Arrays], Any]:

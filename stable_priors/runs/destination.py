@@ -38,6 +38,17 @@ def require_room(folder: Path) -> None:
             (real / _DEEPEST).stat()  # a name or a path that is too long, or a loop of links
 
 
+def require_new_file(path: Path) -> None:
+    """Refuse a name that is taken, or where no file could be written. Its parents are made."""
+    require_local(path)
+    if os.path.lexists(path):
+        raise ValueError(f"{str(path)!r} already exists; choose another name")
+    with _writing(path):
+        _try_file(path.parent)
+        with suppress(FileNotFoundError):
+            path.stat()  # a name that is too long
+
+
 def is_occupied(folder: Path) -> bool:
     """Whether `folder` is a file, or holds more than unchosen drafts and what a new file system has."""
     if not os.path.isdir(folder):

@@ -1,4 +1,4 @@
-"""Write a folder that counts as whole once its `last` file is there, with no lock and no hard link.
+"""Write a folder that counts as whole once its `last` file is there, with no lock and no need of hard links.
 
 A new folder is renamed into place. One that exists may be a mount point or somebody's current folder, so
 it is filled in place: one rename chooses among the drafts, and then any process can move that draft's files.
@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from stable_priors._util.atomic import PARTIAL, hidden_name
 
@@ -42,6 +43,24 @@ def whole_folder(folder: Path, last: str) -> Iterator[Path]:
         with suppress(OSError):  # finished stages stay, for the next attempt
             attempt.parent.rmdir()
     finish(folder, last)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """Open a draft beside `path`, and publish it when the block ends, unless that name has been taken."""
+    draft = path.with_name(f"{hidden_name(path)}.{secrets.token_hex(8)}{PARTIAL}")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            path.hardlink_to(draft)
+        except OSError:  # the name is taken, which raises again, or this file system has no hard links
+            path.touch(exist_ok=False)
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def finish(folder: Path, last: str) -> None:

@@ -1,0 +1,1 @@
+"""A fixed predictor as a folder that runs without this package."""
