@@ -34,7 +34,7 @@ class Command:
             check = export(result, self.out, x=x)["export"]["check"]
         print(printable(f"Export: {self.out}"))
         print(
-            f"On this {check['platform'].upper()}, its program gives the certified label for "
+            f"On this {check['platform'].upper()}, its program gives the certified prediction for "
             f"{check['rows'] - check['ties']:,} of {check['rows']:,} rows tried."
             + (" The rest are ties, to within rounding." if check["ties"] else "")
         )

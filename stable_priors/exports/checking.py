@@ -41,7 +41,7 @@ def _compare(predictor: Predictor, result: Result, x: Any, tolerance: float) -> 
     """Return the number of rows, how many of them a tie gave another label, and the outputs' difference."""
     task, inputs = result._prepare(x)
     outputs, found = draw_outputs(task, inputs, result._certified, stream(0, "predict")), predictor.run(x)
-    expected, predictions = result.data.predictions(task, outputs), predictor.labels(found["predictions"])
+    expected, predictions = result.data.predictions(task, outputs), predictor.answers(**found)
     difference = _difference(found["outputs"], outputs)
     ties = np.zeros(len(outputs), bool)
     if predictor.interface["classes"]:

@@ -16,7 +16,7 @@ def interface_of(result: Result) -> Interface:
 
     Inputs that need work outside the program go in under a name, so raw ones cannot be passed by mistake.
     """
-    facts, features = result.data, result.features
+    facts, features, task = result.data, result.features, result._task
     form, encoding, shape = facts.form or Form("float32"), features.encoding, facts.input_shape
     if facts.columns:
         shape = (len(encoding.is_number) if encoding else sum(one.is_used for one in facts.columns),)
@@ -27,7 +27,8 @@ def interface_of(result: Result) -> Interface:
     arranging = {"channels_first": features.settings.channels_first, "divisor": features.settings.divisor}
     name = "encoded" if encoding else "x"
     return {
-        "classes": facts.classes if names_classes(result) else None,
+        "classes": facts.classes if task.is_zero_one or task.per_token else None,
+        "scaling": asdict(facts).get("scaling"),  # a regression's origin and unit
         "columns": facts.columns and [asdict(one) for one in facts.columns],
         "encoding": encoding and encoding.to_array().item(),
         "arrays": [
@@ -37,11 +38,6 @@ def interface_of(result: Result) -> Interface:
         "centring": centring | arranging if centring else None,
         "is_bare": not (form.parts or encoding or centring),
     }
-
-
-def names_classes(result: Result) -> bool:
-    task = result._adapter.task
-    return task.is_zero_one or task.per_token
 
 
 def argument_of(result: Result, interface: Interface) -> Any:

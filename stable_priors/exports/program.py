@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from stable_priors._util.optional import known
 from stable_priors._util.text import shortened
 from stable_priors.data.arranging import arranged
 from stable_priors.data.forms import Form
 from stable_priors.data.trees import Tree
-from stable_priors.exports.interface import Interface, argument_of, names_classes
+from stable_priors.exports.interface import Interface, argument_of
+from stable_priors.exports.standalone import in_units
 from stable_priors.models.architectures import Arrays
 from stable_priors.pipeline.result import Result
 
@@ -21,14 +23,14 @@ PLATFORMS = ("cpu", "cuda", "tpu")
 
 def program_of(result: Result, interface: Interface) -> tuple[jax.export.Exported, Arrays]:
     """Return `program(weights, x)` and its weights. The feature map's arrays are constants inside it."""
-    arrays, call = result._arrays, result._adapter.whole.call
+    arrays, call = result._arrays, known(result.adapter).whole.call
     # A module's random keys are not weights, and safetensors has no type for them.
     keys = {name: one for name, one in arrays.items() if jnp.issubdtype(one.dtype, jax.dtypes.prng_key)}
     weights = {name: np.array(one, order="C") for name, one in arrays.items() if name not in keys}
 
     def predict(weights: Arrays, x: Any) -> dict[str, jax.Array]:
         outputs = jax.vmap(call, (None, 0))(weights | keys, _features(result, interface, x))
-        return {"predictions": _predictions(result, outputs), "outputs": outputs}
+        return {"predictions": _predictions(result, interface, outputs), "outputs": outputs}
 
     try:
         with jax.default_matmul_precision("highest"), _without_source_paths():
@@ -41,12 +43,14 @@ def program_of(result: Result, interface: Interface) -> tuple[jax.export.Exporte
         ) from error
 
 
-def _predictions(result: Result, outputs: jax.Array) -> jax.Array:
-    """Return class indices. Any other outputs go through `DataFacts.predictions`, which is traced."""
-    task = result._adapter.task
-    if names_classes(result):
+def _predictions(result: Result, interface: Interface, outputs: jax.Array) -> Any:
+    """Return class indices, or targets in their own units, or what a user's own loss takes."""
+    task = result._task
+    if interface["classes"]:
         return outputs.reshape(outputs.shape[0], *task.targets, -1).argmax(-1)
-    return jnp.asarray(result.data.predictions(task, outputs))  # type: ignore[arg-type]
+    if interface["scaling"]:
+        return in_units(outputs, **interface["scaling"])
+    return result.data.predictions(task, outputs)  # type: ignore[arg-type]
 
 
 def _features(result: Result, interface: Interface, x: Any) -> Tree:
@@ -60,7 +64,7 @@ def _features(result: Result, interface: Interface, x: Any) -> Tree:
 
 
 def _nested(form: Form, arrays: list[jax.Array]) -> Tree:
-    return jax.tree.structure(form.no_rows()).unflatten(arrays)  # a form packs in the order that JAX flattens
+    return jax.tree.unflatten(jax.tree.structure(form.no_rows()), arrays)  # a form packs as JAX flattens
 
 
 @contextmanager

@@ -38,11 +38,13 @@ class Predictor:
         self._call = jax.jit(self.program.call)
 
     def predict(self, x: Any) -> NDArray[Any]:
-        """Return the labels for raw inputs, or else the outputs that the certified loss takes."""
-        return self.labels(self.run(x)["predictions"])
+        """Return labels for raw inputs, or targets in their own units, or what a user's own loss takes."""
+        return self.answers(**self.run(x))
 
-    def labels(self, predictions: NDArray[Any]) -> NDArray[Any]:
-        """Turn a classifier's class indices into its labels."""
+    def answers(self, predictions: NDArray[Any], outputs: NDArray[Any]) -> NDArray[Any]:
+        """Turn class indices into labels. Targets are scaled again in float64, which holds a far origin."""
+        if scaling := self.interface["scaling"]:
+            return in_units(outputs.astype(np.float64), **scaling)
         return np.array(classes)[predictions] if (classes := self.interface["classes"]) else predictions
 
     def run(self, x: Any) -> dict[str, NDArray[Any]]:
@@ -70,6 +72,10 @@ class Predictor:
             return {"centred": single_rows(rows, centring)}
         arrays = {one["name"]: arrays[one["name"]].astype(one["dtype"]) for one in interface["arrays"]}
         return arrays["x"] if interface["is_bare"] else arrays
+
+
+def in_units(outputs: Any, origin: float, unit: float) -> Any:
+    return origin + unit * outputs[:, 0]
 
 
 def sha256(path: Path) -> str:

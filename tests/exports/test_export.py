@@ -135,7 +135,7 @@ def test_a_program_that_is_not_the_certified_predictor_is_never_published(
     if fault == "features":
         monkeypatch.setattr(program, "_features", lambda result, _, x: x["centred"])
     else:
-        monkeypatch.setattr(program, "_predictions", lambda result, outputs: outputs.argmin(-1))
+        monkeypatch.setattr(program, "_predictions", lambda result, _, outputs: outputs.argmin(-1))
     with pytest.raises(ValueError, match="does not reproduce"):
         sp.export(folder / "run", tmp_path / "out")
     assert os.listdir(tmp_path) == []
