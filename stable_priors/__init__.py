@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stable_priors.distributions.gaussian import Gaussian
     from stable_priors.evaluation.assessment import assess
     from stable_priors.evaluation.derandomising import derandomise
+    from stable_priors.exports.writing import export
     from stable_priors.methods.finite import certify_finite
     from stable_priors.models.adapter import Model
     from stable_priors.pipeline.result import Result
@@ -57,6 +58,7 @@ _HOMES = {
     "compare": "api.comparing",
     "derandomise": "evaluation.derandomising",
     "descend": "descent.public",
+    "export": "exports.writing",
     "figure": "report.figures.single",
     "load": "runs.folder",
     "load_sweep": "sweeps.table",
@@ -89,6 +91,7 @@ __all__ = [
     "data",
     "derandomise",
     "descend",
+    "export",
     "figure",
     "load",
     "load_sweep",

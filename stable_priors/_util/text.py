@@ -24,7 +24,11 @@ def printable(text: str) -> str:
 def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before a cell that a spreadsheet would take for a formula."""
     text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if is_formula(text) else text
+
+
+def is_formula(text: str) -> bool:
+    return text.lstrip().startswith(_FORMULA_STARTS)
 
 
 def shortened(text: str, letters: int) -> str:

@@ -58,8 +58,8 @@ def certify(
             "proved" for "linear", "split" for "binary" and "trajectory" or "cross-fit" for any other network.
         predictor: "random" draws fresh weights for each input, and is the default. "fixed" is one network
             with its exact risk, and by default takes the trajectory prior. "mean" is the posterior's mean, by
-            a margin bound, and by default takes cross-fit. Unless the model is "linear", "shel" or "relu", that
-            covers only the last layer's mean, and earlier layers are still drawn.
+            a margin bound, and by default takes cross-fit. Unless the model is "linear", "shel" or "relu",
+            that covers only the last layer's mean, and earlier layers are still drawn.
         per_class: Whether to bound each class's error and the balanced error too, jointly with the headline.
         delta: The probability that the bound is allowed to be wrong; by default 0.05.
         seed: Fixes every random choice; by default 0.

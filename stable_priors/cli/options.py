@@ -57,7 +57,7 @@ class Options:
         }
         from_file = configure(self.config)
         config = configure(
-            configure(from_file, assigned := dict(map(_assignment, self.set))), flags | overrides
+            configure(from_file, assigned := dict(map(assignment, self.set))), flags | overrides
         )
         if self.config and from_file.data.source and not self.data and "data.source" not in assigned:
             from stable_priors.data.datasets import locate  # pandas is slow to import
@@ -86,7 +86,7 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise ValueError(f"--set needs NAME=VALUE, got {text!r}")

@@ -101,7 +101,7 @@ def has_arrays(folder: Path) -> bool:
     return (folder / "x.npy").exists() or (folder / "x.npz").exists() or any(folder.glob("*-images[-.]idx*"))
 
 
-def read_folder(folder: Path) -> Arrays:
+def read_folder(folder: Path, needed: tuple[str, ...] = ("x", "y")) -> Arrays:
     """Read x.npy, or a sparse x.npz, and y.npy, or else IDX files; and the test pair if there is one."""
     if (folder / "x.npy").exists() or (folder / "x.npz").exists():
         dense = {key: read_npy(path) for key in KEYS if (path := folder / f"{key}.npy").exists()}
@@ -116,7 +116,7 @@ def read_folder(folder: Path) -> Arrays:
             require_file(paths[0])
             with paths[0].open("rb") as file:
                 arrays[key] = parse_idx(unzipped(file), repr(paths[0].name))
-        elif key in ("x", "y"):
+        elif key in needed:
             raise ValueError(
                 f"it holds no {key}.npy, no IDX file named {starts[0]}-idx*, and no folder for each class"
             )

@@ -32,12 +32,10 @@ from stable_priors.settings.tables import DataSettings
 
 TEXT = (".csv", ".tsv", ".txt", ".data", ".dat", ".test")  # each may be followed by .gz
 PARQUET = (".parquet", ".pq")
-_TABLES = (
-    dict.fromkeys(TEXT, read_delimited) | dict.fromkeys(PARQUET, read_parquet) | {".xlsx": read_workbook}
-)
+TABLES = dict.fromkeys(TEXT, read_delimited) | dict.fromkeys(PARQUET, read_parquet) | {".xlsx": read_workbook}
 # The kinds of source that read each setting. "/" is a folder.
 FILE_SETTINGS = {
-    "label": (*_TABLES, ".npy", ".npz"),
+    "label": (*TABLES, ".npy", ".npz"),
     "encoding": TEXT,
     "quotes": TEXT,
     "header": (*TEXT, ".xlsx"),
@@ -108,14 +106,18 @@ def kind_of(source: str | None) -> str | None:
     return "/" if _expanded(source).is_dir() else unpacked if unpacked in TEXT else name.suffix
 
 
+def unknown_kind() -> ValueError:
+    return ValueError(f"its name should end in one of {', '.join(TABLES)}, .csv.gz, .npy or .npz")
+
+
 def _expanded(source: str) -> Path:
     return Path(os.path.expanduser(source))  # Path.expanduser raises for a user who does not exist
 
 
 def _read(path: Path, data: DataSettings) -> Dataset:
     kind = kind_of(str(path.absolute()))
-    if kind in _TABLES:
-        return Dataset(*_TABLES[kind](path, data))
+    if kind in TABLES:
+        return Dataset(*split_label(TABLES[kind](path, data), data))
     if kind == ".npy" and (data.label or path.name != "x.npy"):
         return _split_array(read_npy(path), data)
     if kind == ".npz":
@@ -128,7 +130,7 @@ def _read(path: Path, data: DataSettings) -> Dataset:
         arrays = _read_folder(folder, data)
         groups = read_npy(file) if data.group and (file := folder / f"{data.group}.npy").exists() else None
     else:
-        raise ValueError(f"its name should end in one of {', '.join(_TABLES)}, .csv.gz, .npy or .npz")
+        raise unknown_kind()
     _require_no_label(data)
     return replace(_paired(arrays), groups=groups)
 

@@ -25,13 +25,13 @@ _UNNAMED_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", "windows-1252")
 _BYTES_PER_CELL = 40  # as Python holds a cell while it is read
 
 
-def read_rows(path: Path, data: DataSettings) -> tuple[Rows, dict[str, str]]:
+def read_rows(path: Path, data: DataSettings, may_be_one_column: bool) -> tuple[Rows, dict[str, str]]:
     """Return the rows that have anything in them, and the separator and encoding that were found."""
     text, encoding = _text(path, data.encoding)
     lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
     if declared := re.fullmatch(r'"?sep=(.)"?\n', "".join(lines[:1])):  # as Excel is told
         lines[0] = "\n"
-    separator = declared[1] if declared else _separator(lines)
+    separator = declared[1] if declared else _separator(lines, may_be_one_column)
     widths = [line.count(separator) + 1 for line in lines]
     require_table_size(len(lines), sum(widths) // len(lines), _BYTES_PER_CELL)
     if separator == " ":
@@ -71,7 +71,7 @@ def _text(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(decoded.unicode_markup), decoded.original_encoding
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], may_be_one_column: bool) -> str:
     head = [line for line in lines[:HEAD] if line.strip()]
     last = head[len(head) // 2 :]  # below any title
     candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in last) > len(last)]
@@ -82,6 +82,8 @@ def _separator(lines: list[str]) -> str:
         return separator
     if last and all(len(line.split()) > 1 for line in last):
         return " "
+    if last and may_be_one_column:
+        return "\t"
     raise ValueError("its columns are not separated by commas, semicolons, tabs, bars or spaces")
 
 

@@ -1,6 +1,7 @@
 """Images from a folder that holds a folder for each class."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,16 @@ def read_images(folder: Path, size: tuple[int, ...] | None) -> Arrays:
     return {"x": x[:rows], "y": y[:rows]} | ({"x_test": x[rows:], "y_test": y[rows:]} if testing else {})
 
 
+def read_any_images(
+    folder: Path, size: tuple[int, ...] | None, test: bool
+) -> tuple[list[Path], NDArray[Any]]:
+    """Read the images of the training or the test part, whether or not they lie in their classes' folders."""
+    part = _split(folder)[test]
+    if not (paths := [path for path in sorted(part.rglob("*")) if _counts(path, part)] if part else []):
+        raise ValueError("it has no test part" if test else "it holds no x.npy, no IDX files and no images")
+    return paths, _pixels(paths, size)
+
+
 def _split(folder: Path) -> tuple[Path, Path | None]:
     """Return the folders of the training and the test classes. A lone `train` may be a class."""
     parts = _subfolders(folder)
@@ -67,13 +78,15 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
 
 
+def _counts(path: Path, folder: Path) -> bool:
+    """Only hidden files and notes are passed over."""
+    hidden = any(map(_is_hidden, path.relative_to(folder).parts))
+    return not (hidden or path.is_dir() or _NOTES.fullmatch(path.name))
+
+
 def _labelled(folder: Path) -> dict[Path, str]:
-    """Map each file to its class. Only hidden files and notes are passed over."""
-
-    def counts(path: Path) -> bool:
-        hidden = any(map(_is_hidden, path.relative_to(folder).parts))
-        return not (hidden or path.is_dir() or _NOTES.fullmatch(path.name))
-
+    """Map each file to its class."""
+    counts = partial(_counts, folder=folder)
     for path in filter(counts, folder.iterdir()):
         if path.suffix.lower() in Image.registered_extensions():
             raise ValueError(f"the image {str(path)!r} is in no class's folder")

@@ -19,13 +19,13 @@ from stable_priors.settings.tables import DataSettings
 Labelled = tuple[pd.DataFrame, NDArray[Any]]
 
 
-def read_delimited(path: Path, data: DataSettings) -> Labelled:
+def read_delimited(path: Path, data: DataSettings, may_be_one_column: bool = False) -> pd.DataFrame:
     """Read a text file. The frame holds its cells as they are written, and its index their lines."""
-    rows, found = read_rows(path, data)
-    return _split_sheet(rows, data, found)
+    rows, found = read_rows(path, data, may_be_one_column)
+    return _sheet_frame(rows, data, found)
 
 
-def read_workbook(path: Path, data: DataSettings) -> Labelled:
+def read_workbook(path: Path, data: DataSettings) -> pd.DataFrame:
     """Read the values on one sheet of an .xlsx file. No formula is run."""
     import openpyxl  # slow to import, and needed nowhere else
 
@@ -44,14 +44,14 @@ def read_workbook(path: Path, data: DataSettings) -> Labelled:
         title, rows = sheets.popitem()
         with closing(openpyxl.load_workbook(path, read_only=True)) as written:
             _require_computed(book[title], written[title])
-    return _split_sheet(rows, data, {})
+    return _sheet_frame(rows, data, {})
 
 
-def read_parquet(path: Path, data: DataSettings) -> Labelled:
+def read_parquet(path: Path, data: DataSettings) -> pd.DataFrame:
     """Read a Parquet file. An index that has a name is a column like any other."""
     frame = parquet_frame(path)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return split_label((frame.reset_index(named) if named else frame).reset_index(drop=True), data)
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:
@@ -87,11 +87,11 @@ def split_label(frame: pd.DataFrame, data: DataSettings) -> Labelled:
     return frame.drop(columns=frame.columns[at]), read_labels(frame, at, data)
 
 
-def _split_sheet(rows: Rows, data: DataSettings, found: dict[str, str]) -> Labelled:
+def _sheet_frame(rows: Rows, data: DataSettings, found: dict[str, str]) -> pd.DataFrame:
     frame = frame_of(rows, data)
     frame.attrs.update(found)
     require_no_summary(frame, data)
-    return split_label(frame, data)
+    return frame
 
 
 def _sheet_rows(sheet: Any) -> Rows:

@@ -27,6 +27,7 @@ from stable_priors.models.outputs import as_logits, kind_of_outputs, one_example
 from stable_priors.models.program import embedded_arrays
 from stable_priors.models.tasks import Apply, Task, build_task, built_in
 from stable_priors.models.tokens import token_error
+from stable_priors.models.whole import WholeModel
 from stable_priors.settings.tables import BUILT_IN, ModelSettings, Outputs, Provenance
 
 _ENCODED_AT_ONCE = 32
@@ -64,6 +65,7 @@ class Model:
 class Adapter:
     task: Task
     shape: tuple[int, ...]  # of one example's features, if they are one array
+    whole: WholeModel  # what the task is cut from
     start: Weights | None = None  # the displacement to weights that were trained on S
     encode: Callable[[Tree], Tree] = lambda x: x  # from features to the task's inputs
     fingerprint: str | None = None  # of the frozen arrays that were supplied
@@ -94,7 +96,8 @@ def adapt(
     shape, positions = shape_of(example), targets if len(classes) else ()
     if not own_code and model.params is None and not settings.trainable and settings.loss == "zero-one":
         task = build_task(settings, shape, len(classes), seed)
-        return Adapter(SignTask(**vars(task)).sealed() if settings.name == "binary" else task, shape)
+        whole = WholeModel(*built_in(settings, shape, len(classes)))
+        return Adapter(SignTask(**vars(task)).sealed() if settings.name == "binary" else task, shape, whole)
     if settings.name == "binary":
         raise ValueError("binary's closed form takes no params, trainable or loss")
 
@@ -127,20 +130,20 @@ def adapt(
                 "left out of `trainable` or written into the model's code; pass them all as params"
             )
         trained, frozen = _unseen_weights(arrays, drawn, model.initial, seed)
-        apply = _with_positive_variances(apply, set(trained) - source.parameters)
         premises += [] if model.initial is None else [_UNSEEN_INITIAL]
     else:
         trained, frozen = _partition(arrays, source, settings.trainable)
         premises += [_INDEPENDENT] if supplied or embedded else []
 
-    apply = _taking_float32(apply, trained | frozen, source, example)
+    whole = WholeModel.of(source, apply, trained, frozen, example)
+    apply = whole.apply if frozen or whole.variances or whole.rounded else apply  # else share compiled code
     own_loss = None if settings.loss == "zero-one" else on_sample_labels(model.loss or _absent_loss, classes)
     loss = token_error if positions else own_loss
     inputs = None if example == reals(shape) else Signature.of(example)
     task = Task(trained, apply, shape, len(classes), None, loss, targets, tuple(premises), inputs=inputs)
     fingerprint = fingerprint_of([*(frozen[name] for name in sorted(frozen) if name in supplied), *embedded])
     network = replace(
-        _freeze(task, frozen, encode),
+        _freeze(task, whole, encode),
         fingerprint=fingerprint,
         provenance=provenance,
         outputs=outputs,
@@ -213,26 +216,6 @@ def _unseen_weights(arrays: Arrays, drawn: Arrays, initial: Any, seed: int) -> t
     return trained, frozen
 
 
-def _with_positive_variances(apply: Apply, statistics: set[str]) -> Apply:
-    """Noise can make a batch variance negative, so the model reads its absolute value."""
-    variances = [name for name in statistics if name.endswith("/var")]
-    return lambda weights, x: apply(weights | {name: jnp.abs(weights[name]) for name in variances}, x)
-
-
-def _taking_float32(apply: Apply, arrays: Arrays, source: Architecture, example: Example) -> Apply:
-    """Weights are drawn in float32. A model that only runs on its own bfloat16 ones rounds them first.
-
-    The rounding is then part of the model, so what is scored and what predicts are one function of the draw.
-    """
-    own = {name: like.dtype for name, like in source.shapes.items() if like.dtype != arrays[name].dtype}
-    if own:
-        try:
-            jax.eval_shape(apply, arrays, example)
-        except Exception:  # the user's own code
-            return lambda weights, x: apply(weights | {n: weights[n].astype(own[n]) for n in own}, x)
-    return apply
-
-
 def _generic_initial(name: str, like: jax.Array, key: jax.Array) -> jax.Array:
     if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
         return jnp.broadcast_to(key, like.shape)
@@ -241,13 +224,11 @@ def _generic_initial(name: str, like: jax.Array, key: jax.Array) -> jax.Array:
     return jnp.full(like.shape, name.endswith(("scale", "var")), like.dtype)
 
 
-def _freeze(task: Task, frozen: Arrays, split: bool) -> Adapter:
-    if not frozen:
-        return Adapter(task.sealed(), task.shape)
-    halves = split_frozen(task.apply, task.initial, frozen, task.example) if split else None
+def _freeze(task: Task, whole: WholeModel, split: bool) -> Adapter:
+    frozen = whole.frozen
+    halves = split_frozen(task.apply, task.initial, frozen, task.example) if frozen and split else None
     if halves is None:
-        whole = replace(task, apply=lambda weights, x: task.apply(weights | frozen, x))
-        return Adapter(whole.sealed(), task.shape)
+        return Adapter(task.sealed(), task.shape, whole)
 
     def encode_one(x: Tree, frozen: Arrays) -> jax.Array:
         return halves.encode(frozen, x)
@@ -255,9 +236,8 @@ def _freeze(task: Task, frozen: Arrays, split: bool) -> Adapter:
     def encode(x: Tree) -> NDArray[Any]:
         return spread(encode_one, x, frozen, width=_ENCODED_AT_ONCE, label="Frozen layers")
 
-    return Adapter(
-        replace(task, apply=halves.apply, shape=halves.shape, inputs=None).sealed(), task.shape, encode=encode
-    )
+    back = replace(task, apply=halves.apply, shape=halves.shape, inputs=None)
+    return Adapter(back.sealed(), task.shape, whole, encode=encode)
 
 
 def _embedded_arrays(source: Architecture, apply: Apply, example: Example) -> list[NDArray[Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import pandas as pd
+from flax import nnx
 from numpy.typing import NDArray
 
 from stable_priors._runtime.keys import fresh_key, stream
@@ -124,6 +125,41 @@ class Result:
     def _predictor(self) -> Predictor:
         return predictor_of(self.config, self.prior, self.choice.pick)
 
+    @property
+    def params(self) -> Any:
+        """Every array of a fixed or mean predictor, as the model's own `apply` or `nnx.update` takes them.
+
+        The model must be called on `transform(x)`, in evaluation mode, and with these arrays' own dtypes.
+        """
+        arrays = self._arrays
+        return known(self.adapter).whole.source.rebuild(arrays)
+
+    @property
+    def module(self) -> nnx.Module:
+        """A new NNX module that holds `params`, in evaluation mode. A built-in takes a single example."""
+        params = self.params
+        if (graph := known(self.adapter).whole.source.graph) is None:
+            raise ValueError("this model is not an NNX module; pass `params` to its own apply")
+        return nnx.merge(graph, params)
+
+    def transform(self, x: Any) -> Any:
+        """Return what the model itself is given: the inputs, after any table's encoding and feature map.
+
+        Args:
+            x: Raw inputs, as for `predict`.
+        """
+        return self.features(self.data.read(x, self.features, self.format))
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        if not self._certified.is_fixed:
+            raise ValueError(
+                "this predictor draws weights for each input, so no one set of them is certified; certify "
+                'one that draws none, with predictor="fixed" (--predictor fixed)'
+            )
+        weights = self._certified.draw_weights(self._task, stream(0, "predict"))
+        return known(self.adapter).whole.arrays(jax.device_put(weights))
+
     @cached_property
     def _certified(self) -> Posterior:
         return self._predictor.shipped(self._task, self.prior, self.posterior)
@@ -135,8 +171,7 @@ class Result:
         return replace(self.adapter.task, initial=self.initial)
 
     def _prepare(self, x: Any) -> tuple[Task, NDArray[Any]]:
-        task, inputs = self._task, self.data.read(x, self.features, self.format)
-        return task, known(self.adapter).encode(self.features(inputs))
+        return self._task, known(self.adapter).encode(self.transform(x))
 
     def _predict(self, x: Any, posterior: Posterior, key: jax.Array) -> NDArray[Any]:
         task, inputs = self._prepare(x)

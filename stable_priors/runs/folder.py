@@ -91,8 +91,10 @@ def save(result: Result, folder: Path, request: str | None) -> None:
 
 def require_intact(folder: Path) -> None:
     """Refuse a folder that has changed since it was saved. Hashes that were forged too need `verify`."""
-    record = read_record(folder)
-    if record.get(_SEAL) != _seal(record):
+    read_record(folder)
+    record = json.loads((folder / RECORD).read_text(encoding="utf-8"))  # as it was sealed, with no upgrade
+    is_sealed = _SEAL in record or record["format"] != 1  # format 1 hashed only its files
+    if is_sealed and record.get(_SEAL) != _seal(record):
         changed = {RECORD}
     else:
         changed = {name for name, _ in record["files"].items() ^ file_hashes(folder).items()}
