@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 import stable_priors as sp
 from stable_priors.bounds.binomial import HoldOut
@@ -29,6 +30,12 @@ LEARNERS = {
     "sphere_descent": partial(learners.sphere_descent, units=20, steps=10),
     "alphatron": partial(learners.alphatron, degree=2, steps=10),
 }
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    with threadpool_limits(1):  # the matrices are small, and waiting BLAS threads burn the other core
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +182,7 @@ def test_copied_rows_are_refused_unless_vouched_for():
         ("alphatron", {"x": 2 * X}, "unit ball"),
         ("alphatron", {"y": 2 * Y - 1}, r"y must lie in \[0, 1\]"),
         ("alphatron", {"link": np.tanh}, "needs lipschitz"),
-        ("alphatron", {"link": np.exp, "lipschitz": 1}, "link's values"),
+        ("alphatron", {"link": lambda t: t - 1, "lipschitz": 1}, "link's values"),
         ("alphatron", {"validation": 1e-3}, "too few"),
         ("certify", {"cap": math.inf}, "cap must"),
         ("certify", {"held_out": 1}, "held_out must"),

@@ -17,6 +17,7 @@ import pandas as pd
 import tyro
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from threadpoolctl import threadpool_limits
 
 import stable_priors as sp
 from stable_priors.checks.pac_problems import Bernoulli, Harmonic, Problem, ReluProblem
@@ -150,7 +151,8 @@ def main(
         cases = [
             (curve, m, seed) for curve in study.curves for m in study.sizes for seed in range(study.seeds)
         ]
-        trials = pd.DataFrame([trial(study, *case) for case in cases])
+        with threadpool_limits(1):  # the matrices are small
+            trials = pd.DataFrame([trial(study, *case) for case in cases])
         medians = trials.groupby(["curve", "m"], sort=False).median()
         print(study.title, medians.to_string(float_format="{:.4g}".format), sep="\n")
         print(f"The fresh rows' loss was above {sum(trials.fresh > trials.bound)} of {len(trials)} bounds.\n")

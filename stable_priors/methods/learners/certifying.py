@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,7 +36,7 @@ _PREMISES = (
 class Certified:
     """A learner's output, with a certificate for its loss min((y - predict(x))^2, cap) / cap."""
 
-    predict: Function
+    predict: Function = field(repr=False)
     certificate: Certificate
     cap: float
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, factorial
+from scipy.special import expit, gammaln
 from sklearn.preprocessing import PolynomialFeatures
 
 from stable_priors.bounds.numerics import (
@@ -128,8 +128,8 @@ def _kernel(centres: Array, degree: int, x: Array) -> Array:
 def _feature_map(dimension: int, degree: int) -> Function:
     """Return psi with psi(x) . psi(x') = K(x, x'), by the multinomial theorem."""
     monomials = PolynomialFeatures(degree).fit(np.zeros((1, dimension)))
-    counts = factorial(monomials.powers_.sum(1)) / factorial(monomials.powers_).prod(1)
-    return partial(_scaled, monomials.transform, np.sqrt(counts / (degree + 1)))
+    log_counts = gammaln(monomials.powers_.sum(1) + 1) - gammaln(monomials.powers_ + 1).sum(1)
+    return partial(_scaled, monomials.transform, np.exp(log_counts / 2) / math.sqrt(degree + 1))
 
 
 def _scaled(features: Function, scales: Array, x: Array) -> Array:
