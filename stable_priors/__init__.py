@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stable_priors.evaluation.assessment import assess
     from stable_priors.evaluation.derandomising import derandomise
     from stable_priors.exports.writing import export
+    from stable_priors.methods import learners
     from stable_priors.methods.finite import certify_finite
     from stable_priors.models.adapter import Model
     from stable_priors.pipeline.result import Result
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the bounds and the command line's help do not wait for JAX.
 _PACKAGES = ("bounds", "data", "models", "posterior", "priors")
+_METHODS = ("learners",)
 _HOMES = {
     "Certificate": "certificate",
     "Config": "settings.config",
@@ -93,6 +95,7 @@ __all__ = [
     "descend",
     "export",
     "figure",
+    "learners",
     "load",
     "load_sweep",
     "measure_stability",
@@ -109,6 +112,8 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
     def __getattr__(name: str) -> Any:
         if name in _PACKAGES:
             return import_module(f"{__name__}.{name}")
+        if name in _METHODS:
+            return import_module(f"{__name__}.methods.{name}")
         if name in _HOMES:
             module, _, original = _HOMES[name].partition(":")
             return getattr(import_module(f"{__name__}.{module}"), original or name)

@@ -265,9 +265,10 @@ def test_every_setting_is_documented():
 
 
 def test_every_public_name_is_documented():
-    packages = sp, sp.bounds, sp.data, sp.models, sp.priors, sp.posterior
+    packages = sp, sp.bounds, sp.data, sp.models, sp.priors, sp.posterior, sp.learners
     public = {f"{module.__name__}.{name}" for module in packages for name in module.__all__}
     generated = set(re.findall(r"^::: (\S+)", text("docs/reference.md"), re.MULTILINE))
+    public.remove("stable_priors.learners")  # its home is in `methods`
     again = {f"{module.__name__}.{name}" for module in packages[1:] for name in sp.__all__}
     assert sorted(public - generated - again - {module.__name__ for module in packages}) == []
 

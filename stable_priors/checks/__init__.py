@@ -26,6 +26,7 @@ PARTS = (
     "trajectory",
     "draws",
     "margins",
+    "pac",
 )
 
 
