@@ -9,7 +9,8 @@ from typing import Any
 import tyro
 
 from stable_priors.settings.config import Config, configure
-from stable_priors.settings.tables import FeatureKind
+from stable_priors.settings.labels import with_label_kind
+from stable_priors.settings.tables import FeatureKind, NamedLoss
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Options:
     """The column of a table that holds the labels: its name, or its position, such as --label=-1."""
     model: str | None = None
     """linear (the default), mlp, cnn, lenet5, binary, or package.module:factory."""
+    loss: NamedLoss | None = None
+    """For regression: bound the mean of min(|error|, cap) / cap, or of its square."""
+    loss_cap: float | None = None
+    """That cap, in the target's units. Choose it without looking at the sample."""
     features: FeatureKind | None = None
     """The fixed feature map."""
     examples: int | None = None
@@ -48,6 +53,8 @@ class Options:
             "data.label": self.label,
             "data.examples": self.examples,
             "model.name": self.model,
+            "model.loss": self.loss,
+            "model.loss_cap": self.loss_cap,
             "features.kind": self.features,
             "prior.steps": self.steps,
             "prior.learning_rate": self.learning_rate,
@@ -56,9 +63,8 @@ class Options:
             "seed": self.seed,
         }
         from_file = configure(self.config)
-        config = configure(
-            configure(from_file, assigned := dict(map(_assignment, self.set))), flags | overrides
-        )
+        assigned = dict(map(_assignment, self.set))
+        config = with_label_kind(configure(configure(from_file, assigned), flags | overrides))
         if self.config and from_file.data.source and not self.data and "data.source" not in assigned:
             from stable_priors.data.datasets import locate  # pandas is slow to import
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stable_priors.data.cells import MISSING, folded, spelling, tidy
-from stable_priors.data.columns import ColumnFormat, as_numeral, distinct_cells, fault, place, refuse
+from stable_priors.data.columns import as_numeral, distinct_cells, fault, place, refuse
 from stable_priors.data.inference import infer_formats
 from stable_priors.data.table import Table
 from stable_priors.settings.tables import DataSettings
@@ -26,6 +26,8 @@ _HEAD = 200  # rows of the other columns, which may show the decimal mark
 def read_labels(frame: pd.DataFrame, at: int, data: DataSettings) -> NDArray[Any]:
     """Return a column as numbers if all of it is, and else as words in their own letter case."""
     column = frame.iloc[:, at]
+    if data.label_kind == "targets":  # none is too rare or too far out, and they may have a unit
+        return _numbers(frame, at, data)
     codes, cells = distinct_cells(column)
     words = np.array([*map(spelling, cells), ""], object)[codes]
     counts, literal = Counter(words), set(map(spelling, data.literal or ()))
@@ -42,7 +44,7 @@ def read_labels(frame: pd.DataFrame, at: int, data: DataSettings) -> NDArray[Any
         return words.astype(str)
     if all(re.fullmatch(r"-?[0-9]{1,19}", word) and abs(int(word)) < 2**63 for word in counts):
         return words.astype(np.int64)  # exact, beyond what a float holds
-    numbers = _numbers(column, list(infer_formats(frame.iloc[:_HEAD], data, {at: "number"}))[at], data)
+    numbers = _numbers(frame, at, data)
     if clash := _spelt_twice(words, numbers):
         if literal & set(words[numbers != numbers.round()]):
             return words.astype(str)
@@ -55,9 +57,13 @@ def read_labels(frame: pd.DataFrame, at: int, data: DataSettings) -> NDArray[Any
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _numbers(column: pd.Series, in_table: ColumnFormat, data: DataSettings) -> NDArray[np.float64]:
+def _numbers(frame: pd.DataFrame, at: int, data: DataSettings) -> NDArray[np.float64]:
+    column, in_table = frame.iloc[:, at], list(infer_formats(frame.iloc[:_HEAD], data, {at: "number"}))[at]
     (alone,) = infer_formats(column.to_frame(), data, {0: "number"})
     table, faults = Table.read(column.to_frame(), [in_table if in_table.decimal else alone])
+    if data.label_kind == "targets" and (is_word := table.is_word(0)).any():
+        if as_numeral(column.iloc[int(is_word.argmax())]) is None:
+            faults = [fault(column, is_word, "is a word, and the target of a regression must be a number")]
     if (missing := np.isnan(table.numbers[:, 0])).any() and not faults:
         faults = [fault(column, missing, "is a missing label")]
     refuse(faults)

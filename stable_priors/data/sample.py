@@ -122,10 +122,10 @@ def classes_of(y: Any, given: int | tuple[Any, ...] | None = None) -> NDArray[An
     return classes
 
 
-def as_sample(x: Any, y: Any, classes: NDArray[Any], prefix: str = "") -> Sample:
+def as_sample(x: Any, y: Any, classes: NDArray[Any], prefix: str = "", precision: Any = np.float32) -> Sample:
     """Check the arrays, and replace each label by its index in `classes`. With none, y holds real targets."""
     inputs = as_inputs(x, f"{prefix}x")
-    labels = _as_labels(y, f"{prefix}y") if len(classes) else as_reals(y, f"{prefix}y").astype(np.float32)
+    labels = _as_labels(y, f"{prefix}y") if len(classes) else as_reals(y, f"{prefix}y").astype(precision)
     if len(inputs) != len(labels):
         raise ValueError(f"{prefix}x has {len(inputs)} rows but {prefix}y has {len(labels)} labels")
     if not len(classes):
@@ -221,6 +221,7 @@ def _as_labels(y: Any, name: str) -> NDArray[Any]:
         and (bad := np.flatnonzero(~np.isfinite(labels) | (labels != labels.round()))).size
     ):
         raise ValueError(
-            f"{name} must hold class labels unless a loss is given, got {labels[bad[0]]} at row {bad[0]}"
+            f"{name} must hold class labels unless a loss is given, got {labels[bad[0]]} at row {bad[0]}; "
+            "for regression, give --loss and --loss-cap (in Python, loss= and loss_cap=)"
         )
     return labels

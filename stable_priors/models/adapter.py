@@ -22,17 +22,19 @@ from stable_priors.models.aggregate import SignTask
 from stable_priors.models.architectures import Architecture, Arrays, architecture_of, named
 from stable_priors.models.frozen import split_frozen
 from stable_priors.models.inputs import Example, Signature, is_array, is_real, reals, shape_of
-from stable_priors.models.losses import on_sample_labels
+from stable_priors.models.losses import CappedError, Loss, on_sample_labels
 from stable_priors.models.outputs import as_logits, kind_of_outputs, one_example
 from stable_priors.models.program import embedded_arrays
+from stable_priors.models.regression import LinearRegression, linear_regressor
 from stable_priors.models.tasks import Apply, Task, build_task, built_in
 from stable_priors.models.tokens import token_error
-from stable_priors.settings.tables import BUILT_IN, ModelSettings, Outputs, Provenance
+from stable_priors.settings.tables import BUILT_IN, CUSTOM, ModelSettings, NamedLoss, Outputs, Provenance
 
 _ENCODED_AT_ONCE = 32
 
 _OWN_CODE = Premise("own-code", "stated", "the model's code was written without looking at the sample")
 _OWN_LOSS = Premise("own-loss", "stated", "the loss was fixed without the sample, and is clipped to [0, 1]")
+_NAMED_LOSS = Premise("named-loss", "stated", "the loss and its cap were fixed without the sample")
 _INDEPENDENT = Premise(
     "independent-weights", "stated", "the weights that were supplied do not depend on the sample"
 )
@@ -48,7 +50,7 @@ class Model:
         params: Some or all of its arrays.
         weights: Where they come from: "independent" or "trained-on-sample".
         trainable: Patterns of the names of the arrays to certify.
-        loss: `loss(outputs, y)` for one example, with values in [0, 1].
+        loss: `loss(outputs, y)` for one example, with values in [0, 1], or a named loss.
         initial: The weights that training on the sample began from.
     """
 
@@ -56,7 +58,7 @@ class Model:
     params: Any = None
     weights: Provenance | None = None
     trainable: str | Sequence[str] | None = None
-    loss: Callable[[jax.Array, jax.Array], Any] | None = None
+    loss: Callable[[jax.Array, jax.Array], Any] | NamedLoss | None = None
     initial: Any = None
 
 
@@ -85,14 +87,18 @@ def adapt(
     targets: tuple[int, ...],
     seed: int,
     encode: bool = True,
+    unit: float = 1.0,
 ) -> Adapter:
     """Build the task for features like `example`. Regression has no `classes`; `targets` is one y's shape.
 
-    With `encode`, a frozen front of the model runs once for each example, outside the task.
+    With `encode`, a frozen front of the model runs once for each example, outside the task. Under a named
+    loss, the task's targets have been divided by `unit`.
     """
     model, own_code = model or Model(None), settings.name not in BUILT_IN
     shape, positions = shape_of(example), targets if len(classes) else ()
-    if not own_code and model.params is None and not settings.trainable and settings.loss == "zero-one":
+    is_plain = not own_code and model.params is None and not settings.trainable
+    is_linear_regressor = settings.name == "linear" and settings.power
+    if is_plain and settings.loss == "zero-one":
         task = build_task(settings, shape, len(classes), seed)
         return Adapter(SignTask(**vars(task)).sealed() if settings.name == "binary" else task, shape)
     if settings.name == "binary":
@@ -101,6 +107,10 @@ def adapt(
     if own_code:
         source = architecture_of(model.definition, model.params, example)
         apply = one_example(source, example, len(classes) if settings.loss == "zero-one" else None, positions)
+        if settings.power and (count := jax.eval_shape(apply, source.shapes, example).size) != 1:
+            raise ValueError(f"the loss {settings.loss} needs a model with one output, and this has {count}")
+    elif is_linear_regressor:
+        source, apply = linear_regressor(settings, shape)
     else:
         source, apply = built_in(settings, shape, len(classes) or int(np.prod(targets)))
     outputs = None
@@ -119,7 +129,8 @@ def adapt(
     provenance = settings.weights if supplied or embedded else None
     drawn = source.draw(stream(seed, "initial weights")) if source.draw else {}
     arrays = jax.tree.map(jnp.asarray, drawn | supplied)
-    premises = [_OWN_CODE] * own_code + [_OWN_LOSS] * (settings.loss != "zero-one")
+    premises = [_OWN_CODE] * own_code + [_OWN_LOSS] * (settings.loss == CUSTOM)
+    premises += [_NAMED_LOSS] if settings.power else []
     if provenance == "trained-on-sample":
         if settings.trainable or embedded:
             raise ValueError(
@@ -134,10 +145,10 @@ def adapt(
         premises += [_INDEPENDENT] if supplied or embedded else []
 
     apply = _taking_float32(apply, trained | frozen, source, example)
-    own_loss = None if settings.loss == "zero-one" else on_sample_labels(model.loss or _absent_loss, classes)
-    loss = token_error if positions else own_loss
+    loss = token_error if positions else _loss(settings, model, classes, unit)
     inputs = None if example == reals(shape) else Signature.of(example)
     task = Task(trained, apply, shape, len(classes), None, loss, targets, tuple(premises), inputs=inputs)
+    task = LinearRegression.of(task) if is_plain and is_linear_regressor else task
     fingerprint = fingerprint_of([*(frozen[name] for name in sorted(frozen) if name in supplied), *embedded])
     network = replace(
         _freeze(task, frozen, encode),
@@ -167,6 +178,12 @@ def require_built_in_fits(
         )
     source, _ = built_in(settings, example.shape, classes or math.prod(targets))
     require_memory(bytes_of(source.shapes), "this model", "use a smaller model")
+
+
+def _loss(settings: ModelSettings, model: Model, classes: NDArray[Any], unit: float) -> Loss | None:
+    if settings.loss == CUSTOM:
+        return on_sample_labels(model.loss if callable(model.loss) else _absent_loss, classes)
+    return CappedError.of(settings, unit) if settings.power else None
 
 
 def _absent_loss(outputs: jax.Array, y: jax.Array) -> jax.Array:

@@ -19,10 +19,10 @@ from stable_priors.models.losses import require_bounded
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.settings.parsing import parse
-from stable_priors.settings.tables import BUILT_IN, CHECKED, CUSTOM, ModelSettings, Outputs, Provenance, Seed
+from stable_priors.settings.tables import BUILT_IN, CHECKED, CUSTOM, ModelSettings, NamedLoss, Outputs, Provenance, Seed
 
 _SIZES = {
-    "linear": ("bias",),
+    "linear": ("bias", "input_norm"),
     "mlp": ("hidden", "activation", "gain"),
     "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation", "gain"),
     "lenet5": ("activation",),
@@ -45,7 +45,8 @@ def task(
     weights: Provenance | None = None,
     initial: Any = None,
     trainable: str | Sequence[str] | None = None,
-    loss: Callable[[jax.Array, jax.Array], Any] | None = None,
+    loss: Callable[[jax.Array, jax.Array], Any] | NamedLoss | None = None,
+    loss_cap: float | None = None,
     classes: int | None = None,
     outputs: Outputs | None = None,
     integers: bool | None = None,
@@ -54,7 +55,8 @@ def task(
     """Make the task of training `model` on examples like those of `sample`.
 
     The task depends on the sample only through its shapes, its dtypes and, unless `classes` is given, its
-    largest label. No feature map is applied, and frozen layers run inside `Task.apply`.
+    largest label. No feature map is applied, targets are not scaled, and
+    frozen layers run inside `Task.apply`.
 
     Args:
         model: A built-in's name, a Linen module, an NNX module or a function from `nnx.Rngs` to one, a
@@ -67,7 +69,9 @@ def task(
             "trained-on-sample", in which case the task starts from other weights.
         initial: With "trained-on-sample", the weights that training began from, if they have not seen S.
         trainable: Patterns of the names of the arrays to certify, such as "head". The rest stay frozen.
-        loss: `loss(outputs, y)` for one example, with values in [0, 1]; by default the error rate.
+        loss: `loss(outputs, y)` for one example, with values in [0, 1], or "absolute" or "squared" for
+            regression; by default the error rate.
+        loss_cap: The error, in the units of y, at which a named loss reaches 1.
         classes: How many there are; by default, one more than the largest label.
         outputs: Whether your classifier returns "logits" or "probabilities"; by default, read off its code.
         integers: Whether an x that is one array of whole numbers reaches your model as it is, or as floats;
@@ -89,7 +93,7 @@ def task(
     parts = {"params": params, "weights": weights, "initial": initial, "trainable": trainable, "loss": loss}
     given = {name: part for name, part in parts.items() if part is not None}
     bundle = replace(found if isinstance(found, Model) else Model(found), **given)
-    settings, seed = _settings(bundle, classes, outputs, sizes, seed)
+    settings, seed = _settings(bundle, classes, outputs, loss_cap, sizes, seed)
 
     labels, targets, example = _classes(np.asarray(y), settings), y.shape[1:], example_of(x)
     taken = _as_taken(example, bundle, settings, integers)
@@ -109,17 +113,21 @@ def task(
 
 
 def _settings(
-    model: Model, classes: int | None, outputs: Outputs | None, sizes: dict[str, Any], seed: int
+    model: Model, classes: int | None, outputs: Outputs | None, cap: float | None, sizes: dict[str, Any], seed: int
 ) -> tuple[ModelSettings, int]:
     """Check the arguments as `certify` checks its settings."""
     name = model.definition if isinstance(model.definition, str) else CUSTOM
-    loss = CUSTOM if model.loss else None
+    loss = CUSTOM if callable(model.loss) else model.loss
     values: dict[str, Any] = {"name": name, "classes": classes, "outputs": outputs, "loss": loss}
-    values |= {"weights": model.weights, "trainable": model.trainable}
+    values |= {"weights": model.weights, "trainable": model.trainable, "loss_cap": cap}
     unread = [size for size in sizes if size not in _SIZES.get(name, ())]
     unread += ["outputs"] if outputs and (name in BUILT_IN or loss) else []
     given = {key: one for key, one in (sizes | values).items() if one is not None}
     checked = parse(_Arguments, {"seed": seed, "model": given})
+    if model.loss == CUSTOM:
+        raise ValueError('loss must be a function, "absolute" or "squared"')
+    if not checked.model.power:
+        unread += [name for name in ("loss_cap", "input_norm") if name in given]
     if unread:
         raise ValueError(f"{', '.join(unread)} would be ignored by this model and loss; leave it out")
     if isinstance(checked.model.classes, tuple):
@@ -129,7 +137,9 @@ def _settings(
 
 def _classes(y: np.ndarray, settings: ModelSettings) -> np.ndarray:
     """Return each class's index, or none for regression."""
-    if settings.loss == CUSTOM and are_targets(y):
+    if settings.power and y.ndim != 1:
+        raise ValueError(f"a named loss needs one target for each example, and y has shape {y.shape}")
+    if settings.power or (settings.loss == CUSTOM and are_targets(y)):
         if settings.classes:
             raise ValueError("classes would be ignored, as y holds real targets")
         return np.zeros(0)

@@ -1,19 +1,61 @@
-"""A user's loss, held to [0, 1]."""
+"""Losses other than the error rate, held to [0, 1]: the named ones of regression, and a user's own."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from numpy.typing import NDArray
 
+from stable_priors._util.optional import known
+from stable_priors.bounds.numerics import namespace
+from stable_priors.data.sample import Sample
 from stable_priors.models.architectures import standard_promotion
+from stable_priors.settings.tables import ModelSettings
 
 Loss = Callable[[jax.Array, jax.Array], jax.Array]
 
 _FEWEST_PROBES = 2**14
 _ROUNDING = 1e-5
+_FLOAT32_ALLOWANCE = 2.0**-22  # of a prediction's and a target's sizes: four roundings
+
+
+@dataclass(frozen=True)
+class CappedError:
+    """The loss (min(|prediction - y|, cap) / cap)^power. Float32's rounding counts as error."""
+
+    power: int
+    cap: float  # in the units of the task's own targets
+
+    @classmethod
+    def of(cls, settings: ModelSettings, unit: float) -> Self:
+        """Return the named loss, for targets that have been divided by `unit`."""
+        return cls(known(settings.power), required_cap(settings) / unit)
+
+    def __call__(self, outputs: Any, y: Any) -> Any:
+        error = abs(outputs[0] - y) + _FLOAT32_ALLOWANCE * (abs(outputs[0]) + abs(y))
+        return namespace(error).minimum(error / self.cap, 1) ** self.power
+
+    def training_loss(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
+        """Huber's loss: it is convex, and its slope and curvature are at most 1, however far y lies."""
+        return optax.huber_loss(outputs[0], y)
+
+    def baseline(self, sample: Sample) -> float:
+        """Return the risk on the sample of always predicting its median."""
+        y = np.asarray(sample.rows.y, np.float64)
+        return sample.mean(self(np.quantile(y, [0.5], weights=sample.shares, method="inverted_cdf"), y))
+
+
+def required_cap(settings: ModelSettings) -> float:
+    if settings.loss_cap is None:
+        raise ValueError(
+            f"the loss {settings.loss} needs a cap: the error, in the target's units, beyond which all are "
+            "equally bad. Choose it without looking at the sample, and give it as --loss-cap or loss_cap="
+        )
+    return settings.loss_cap
 
 
 def on_sample_labels(loss: Callable[..., Any], classes: NDArray[Any]) -> Loss:

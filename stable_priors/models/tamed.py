@@ -10,6 +10,7 @@ import optax
 from stable_priors._runtime.weights import Weights, squared_norm
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.data.trees import Tree
+from stable_priors.models.losses import CappedError
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.program import nested
 from stable_priors.models.tasks import Convexity, Task
@@ -25,17 +26,17 @@ class Clipped(Task):
     clip: float = field(default=1.0, metadata={"static": True})
 
     def training_loss(self, weights: Weights, x: Tree, y: jax.Array) -> jax.Array:
-        shrinkage = _shrinkage(squared_norm(self._factors(x, y)), self.clip)
+        factor = shrinkage(squared_norm(self._factors(x, y)), self.clip)
         if self.loss is None:
-            return shrinkage * super().training_loss(weights, x, y)
+            return factor * super().training_loss(weights, x, y)
         # Scaled after it is taken, so that the cut holds even if the loss has a gradient rule of its own.
         slope = jax.grad(self.output_loss)(_pull_back(self, x)[0], y)
-        return jnp.vdot(shrinkage * slope, self.apply(weights, x))
+        return jnp.vdot(factor * slope, self.apply(weights, x))
 
     def unit_factors(self, x: Tree, y: jax.Array) -> Weights:
         """The clipped gradient over `clip`, with each dense layer's input replaced by its norm."""
         factors = self._factors(x, y)
-        return jax.tree.map(lambda f: f * _shrinkage(squared_norm(factors), self.clip) / self.clip, factors)
+        return jax.tree.map(lambda f: f * shrinkage(squared_norm(factors), self.clip) / self.clip, factors)
 
     def _factors(self, x: Tree, y: jax.Array) -> Weights:
         logits, pull_back = _pull_back(self, x)
@@ -45,7 +46,7 @@ class Clipped(Task):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Linearised(Task):
-    """The logits f(w_0, x) + J(x)(w - w_0), with each Jacobian cut to Frobenius norm `clip`."""
+    """The outputs f(w_0, x) + J(x)(w - w_0), with each Jacobian cut to Frobenius norm `clip`."""
 
     clip: float = field(default=1.0, metadata={"static": True})
 
@@ -53,8 +54,10 @@ class Linearised(Task):
         displacement = jax.tree.map(jnp.subtract, weights, self.initial)
         logits, change = jax.jvp(lambda w: self.apply(w, x), (self.initial,), (displacement,))
         jacobian = jax.vmap(_pull_back(self, x)[1])(jnp.eye(len(logits), dtype=logits.dtype))
-        logits += _shrinkage(squared_norm(jacobian), self.clip) * change
-        return optax.softmax_cross_entropy_with_integer_labels(logits, y)
+        change *= shrinkage(squared_norm(jacobian), self.clip)
+        if isinstance(self.loss, CappedError):  # a large first output must not round the change away
+            return self.loss.training_loss(change, y - logits[0])
+        return optax.softmax_cross_entropy_with_integer_labels(logits + change, y)
 
 
 def clipped(task: Task, clip: float) -> Task:
@@ -64,9 +67,23 @@ def clipped(task: Task, clip: float) -> Task:
 
 def linearised(task: Task, clip: float) -> Task:
     _require_exact_gradients(task)
-    if noisy_model(task).outputs != task.classes:
-        raise NotApplicable("several proved steps need a logit for each class; set prior.steps = 1")
-    return replace(Linearised(**vars(task), clip=clip), convexity=Convexity.of_softmax(clip))
+    if (convexity := linearised_convexity(task, clip)) is None:
+        raise NotApplicable(
+            "several proved steps need a logit for each class, or a named loss; set prior.steps = 1"
+        )
+    return replace(Linearised(**vars(task), clip=clip), convexity=convexity)
+
+
+def linearised_convexity(task: Task, clip: float) -> Convexity | None:
+    """Return the constants of the task once it is linearised, or None if its training loss has none."""
+    if isinstance(task.loss, CappedError):
+        return huber_convexity(clip)
+    return Convexity.of_softmax(clip) if noisy_model(task).outputs == task.classes else None
+
+
+def huber_convexity(radius: float) -> Convexity:
+    """Huber's loss of one output affine in the weights, whose gradient has norm at most `radius`."""
+    return Convexity(radius, radius, radius**2)
 
 
 def _require_exact_gradients(task: Task) -> None:
@@ -120,5 +137,6 @@ def _pull_back(task: Task, x: Tree) -> tuple[jax.Array, Any]:
     return jax.vjp(lambda noise: model.unchecked(task.initial, ones, noise, x), zeros)
 
 
-def _shrinkage(squared: jax.Array, clip: float) -> jax.Array:
+def shrinkage(squared: jax.Array, clip: float) -> jax.Array:
+    """The factor that cuts a vector of this squared norm to at most `clip`."""
     return clip / jnp.sqrt(jnp.maximum(squared, clip**2))

@@ -14,6 +14,7 @@ from stable_priors.data.features import FeatureMap
 from stable_priors.data.forms import Form
 from stable_priors.data.limits import require_bytes
 from stable_priors.data.sample import Inputs
+from stable_priors.data.targets import Scaling
 from stable_priors.models.adapter import Adapter, Model, adapt
 from stable_priors.models.inputs import example_of, reals
 from stable_priors.models.tasks import Task, built_in
@@ -32,11 +33,13 @@ class DataFacts:
     target_shape: tuple[int, ...]
     columns: Formats  # how each column of a table is written
     form: Form | None = None  # in which the model takes its inputs, unless as one array of floats
+    scaling: Scaling | None = None  # of the targets, under a named loss
 
     @classmethod
     def of(cls, problem: Problem, sha256: str) -> Self:
         shapes = problem.input_shape, problem.adapter.shape, problem.task.targets
-        return cls(sha256, problem.classes.tolist(), *shapes, problem.columns, problem.features.form)
+        reading = problem.columns, problem.features.form, problem.scaling
+        return cls(sha256, problem.classes.tolist(), *shapes, *reading)
 
     def read(self, x: Any, features: FeatureMap, format_: int) -> Inputs:
         if format_ == 1:
@@ -44,7 +47,9 @@ class DataFacts:
         return read_like(x, self.columns, self.input_shape, form=self.form)
 
     def predictions(self, task: Task, outputs: NDArray[Any]) -> NDArray[Any]:
-        """Return the labels, or under a user's own loss the outputs that it takes."""
+        """Return labels, or targets in their own units, or the outputs that a user's own loss takes."""
+        if self.scaling:
+            return self.scaling.in_units(outputs[:, 0].astype(np.float64))  # float32 would blur a far origin
         if task.is_zero_one or task.per_token:
             return np.array(self.classes)[outputs.reshape(len(outputs), *task.targets, -1).argmax(-1)]
         return outputs[:, 0] if outputs.shape[1] == 1 and not self.target_shape else outputs
@@ -56,4 +61,5 @@ class DataFacts:
             built, _ = built_in(settings, self.feature_shape, len(classes) or math.prod(self.target_shape))
             require_bytes("this model", bytes_of(built.shapes))
         example = example_of(self.form.no_rows()) if self.form else reals(self.feature_shape)
-        return adapt(settings, model, example, classes, self.target_shape, seed)
+        unit = (self.scaling or Scaling()).unit
+        return adapt(settings, model, example, classes, self.target_shape, seed, unit=unit)

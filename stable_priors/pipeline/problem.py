@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stable_priors._runtime.keys import generator
 from stable_priors._runtime.stages import stage
 from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.data.columns import refuse
 from stable_priors.data.datasets import NAMED
 from stable_priors.data.examples import Examples, Formats
 from stable_priors.data.features import FITTED, FeatureMap, default_set_aside, fit_features
@@ -18,19 +19,21 @@ from stable_priors.data.groups import Groups, gathered
 from stable_priors.data.images import require_grey_images
 from stable_priors.data.independence import distinct_rows
 from stable_priors.data.recognition import recognise
-from stable_priors.data.sample import Sample, are_targets, as_array, as_sample, binarised, classes_of
+from stable_priors.data.sample import Sample, as_array, as_sample, binarised, classes_of
+from stable_priors.data.targets import Scaling, as_targets
 from stable_priors.data.tokens import are_token_labels
 from stable_priors.data.trees import Tree
 from stable_priors.models.adapter import Adapter, adapt, require_built_in_fits
 from stable_priors.models.foreign import require_jax
 from stable_priors.models.inputs import example_of
 from stable_priors.models.integers import takes_integers
-from stable_priors.models.losses import require_bounded
+from stable_priors.models.losses import require_bounded, required_cap
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
+from stable_priors.pipeline.regression import is_regression, label_clashes, scales_targets
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.config import Config
-from stable_priors.settings.tables import BUILT_IN, CUSTOM, FeatureKind, FeatureSettings
+from stable_priors.settings.tables import BUILT_IN, FeatureKind, FeatureSettings, ModelSettings
 
 _SMALLEST_IMAGE = 8  # pixels a side
 _FEWEST_COMPONENTS = 16
@@ -51,6 +54,7 @@ class Problem:
     aside_labels: NDArray[Any]  # a regression's trajectory reads the size of its errors off them
     features: FeatureMap
     classes: NDArray[Any]  # the label of each class index; empty for regression
+    scaling: Scaling | None  # of the targets, under a named loss
     input_shape: tuple[int, ...]  # of one raw example
     columns: Formats  # how a table is written
     named: str | None  # the named data set that the inputs come from
@@ -68,7 +72,8 @@ class Problem:
 
 def read_examples(config: Config, x: Any, y: Any, test: Any = None, groups: Any = None) -> Examples:
     examples = Examples.read(x, y, test, groups, config.data, config.features)
-    return replace(examples, per_token=config.model.loss != CUSTOM and are_token_labels(as_array(y, "y")))
+    are_classes = config.model.loss == "zero-one" and config.data.label_kind != "targets"
+    return replace(examples, per_token=are_classes and are_token_labels(as_array(y, "y")))
 
 
 def prepare(config: Config, x: Any, y: Any, test: tuple[Any, Any] | None = None, **options: Any) -> Problem:
@@ -84,7 +89,7 @@ def pose(
     features: FeatureMap | None = None,
     encode: bool = True,
 ) -> Problem:
-    """Fit the features on examples that S leaves out, and build the model.
+    """Fit the features and the targets' scaling on examples that S leaves out, and build the model.
 
     Examples are chosen by a seeded permutation that ignores the data, and stay in the user's order.
     `features` is a map that was fitted on the same rows before.
@@ -95,6 +100,9 @@ def pose(
     input_shape = everything.x.shape[1:]
     settings, set_aside, rows = _divide(config, examples)
     rows, sizes = _by_group(rows, examples.groups, config.seed)
+    if scaling := _scaling(config, everything.y[set_aside]):
+        everything = everything._replace(y=scaling.scaled(everything.y))
+        held_out = held_out and held_out._replace(y=scaling.scaled(held_out.y))
 
     unlabelled = everything.x[set_aside]
     if features is None:
@@ -104,10 +112,9 @@ def pose(
     counted = everything if np.array_equal(rows, np.arange(everything.size)) else everything.take(rows)
     inputs = stage("features", lambda: features(counted.x), rows) if features.arrays else features(counted.x)
     targets = everything.y.shape[1:]
-    narrow = config.model.name == "mlp" and settings.kind == "scale" and not config.model.hidden
-    model = replace(config.model, hidden=_TABLE_WIDTHS if narrow else config.model.widths)
+    model, unit = _sized(config.model, settings), (scaling or Scaling()).unit
     require_built_in_fits(model, example_of(inputs), len(classes), targets)
-    adapter = adapt(model, code.model, example_of(inputs), classes, targets, config.seed, encode)
+    adapter = adapt(model, code.model, example_of(inputs), classes, targets, config.seed, encode, unit)
     if adapter.task.loss and not adapter.task.per_token:
         require_bounded(adapter.task.loss, noisy_model(adapter.task).outputs, counted.y)
 
@@ -131,11 +138,26 @@ def pose(
         aside_labels=everything.y[set_aside],
         features=features,
         classes=classes,
+        scaling=scaling,
         input_shape=input_shape,
         columns=examples.formats,
         named=recognise(examples.x),
         test=held_out,
     )
+
+
+def _scaling(config: Config, y_aside: NDArray[Any]) -> Scaling | None:
+    if scales_targets(config):
+        return Scaling.fit(y_aside, required_cap(config.model))
+    return Scaling() if config.model.power else None
+
+
+def _sized(model: ModelSettings, features: FeatureSettings) -> ModelSettings:
+    """Fill in the sizes of a built-in model that depend on the kind of its features."""
+    if model.name == "linear" and model.power and features.kind not in ("none", "scale"):
+        model = replace(model, input_norm=model.input_norm or 1.0)
+    is_narrow = model.name == "mlp" and features.kind == "scale" and not model.hidden
+    return replace(model, hidden=_TABLE_WIDTHS if is_narrow else model.widths)
 
 
 def _form_taken(config: Config, examples: Examples, code: UserCode) -> Form | None:
@@ -196,18 +218,20 @@ def _by_group(
 
 def _labelled(config: Config, examples: Examples) -> tuple[NDArray[Any], Sample, Sample | None]:
     """Return the classes, and the checked training and test rows."""
-
+    refuse(label_clashes(config))
     if examples.per_token and config.data.threshold is not None:
         raise ValueError("data.threshold needs one label for each example, and y has one for each position")
 
-    def labels(part: Examples) -> Any:
+    def labels(part: Examples, name: str) -> Any:
+        if config.model.power:
+            return as_targets(part.y, name)
         return part.y if config.data.threshold is None else binarised(part.y, config.data.threshold)
 
-    y, test = labels(examples), examples.test
-    regression = config.model.loss == CUSTOM and are_targets(y)
-    classes = np.zeros(0) if regression else classes_of(y, config.model.classes)
-    everything = as_sample(examples.x, y, classes)
-    held_out = None if test is None else as_sample(test.x, labels(test), classes, "test ")
+    y, test = labels(examples, "y"), examples.test
+    classes = np.zeros(0) if is_regression(config, y) else classes_of(y, config.model.classes)
+    precision = np.float64 if config.model.power else np.float32  # until they are scaled
+    everything = as_sample(examples.x, y, classes, "", precision)
+    held_out = None if test is None else as_sample(test.x, labels(test, "test y"), classes, "test ", precision)
     if held_out and held_out.y.shape[1:] != everything.y.shape[1:]:
         raise ValueError(
             f"rows of test y have shape {held_out.y.shape[1:]}, but y's have {everything.y.shape[1:]}"
@@ -224,7 +248,10 @@ def feature_kind(config: Config, shape: tuple[int, ...], table: bool) -> Feature
         return config.features.kind
     if config.model.name == "linear":
         shape = _image_shape(config, shape)
-        return "scattering" if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE else "standardise"
+        if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE:
+            return "scattering"
+        return "scale" if config.model.power else "standardise"  # a regressor needs the row's length
+    table = table or bool(config.model.power and len(shape) == 1)
     return "scale" if table and _is_ours(config) else "none"
 
 
@@ -268,7 +295,7 @@ def choose_features(
             raise ValueError(f"distillation trains a model on pixels, not on '{settings.kind}' features")
         return replace(settings, set_aside=set_aside)
     if settings.kind not in FITTED:
-        return replace(settings, set_aside=None)
+        return replace(settings, set_aside=set_aside if scales_targets(config) else None)
     return replace(
         settings,
         set_aside=set_aside,

@@ -11,6 +11,7 @@ from stable_priors.data.labels import SPREADSHEET_ERROR
 from stable_priors.data.sample import as_array
 from stable_priors.data.sheets import is_position
 from stable_priors.pipeline.problem import Problem, pose
+from stable_priors.pipeline.regression import require_classes
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.config import Config
 
@@ -33,6 +34,8 @@ def require_used(problem: Problem, config: Config) -> Problem:
         )
     if config.model.classes and not len(problem.classes):
         raise ValueError("model.classes would be ignored, as y holds real targets")
+    if len(problem.classes) and not problem.task.per_token:
+        require_classes(config, problem.classes[problem.sample.rows.y])
     return problem
 
 

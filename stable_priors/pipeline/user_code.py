@@ -16,6 +16,7 @@ from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.kinds.own_fits import OWN_FITS
 from stable_priors.priors.recipe import Recipe
 from stable_priors.settings.config import Config, configure, setting
+from stable_priors.settings.labels import with_label_kind
 from stable_priors.settings.tables import BUILT_IN, CUSTOM
 
 # For each argument that takes a user's object: the setting that names it, its type, and our own names.
@@ -64,8 +65,9 @@ class UserCode:
     def __bool__(self) -> bool:
         """Whether the run depends on anything that its configuration does not hold."""
         model = self.model or Model(None)
-        objects = [model.params, model.loss, model.initial, *self.parts.values()]
-        return not isinstance(model.definition, str | None) or any(part is not None for part in objects)
+        objects = [model.params, model.initial, *self.parts.values()]
+        is_named = all(isinstance(part, str | None) for part in (model.definition, model.loss))
+        return not is_named or any(part is not None for part in objects)
 
     def describe(self, config: Config) -> Config:
         """Write into the configuration all that can be said of these parts as plain data."""
@@ -76,7 +78,7 @@ class UserCode:
         elif model.definition is not None and name in BUILT_IN:
             notes["model.name"] = CUSTOM
         if model.loss:
-            notes["model.loss"] = CUSTOM
+            notes["model.loss"] = CUSTOM if callable(model.loss) else model.loss
         for argument, part in self.parts.items():
             if part is not None and not is_import(setting(config, path := PARTS[argument][0])):
                 notes[path] = getattr(part, "name", CUSTOM)
@@ -87,14 +89,14 @@ class UserCode:
                 notes |= {} if is_overridden else {path: self.prior.options.get(option)}
         if self.objective and is_ours(self.objective):
             notes |= {f"posterior.{option}": value for option, value in self.objective.options.items()}
-        return configure(config, notes)
+        return with_label_kind(configure(config, notes))
 
     def missing(self, config: Config) -> list[str]:
         """Name the arguments that a run with this configuration needs, and that are not here."""
         model = self.model or Model(None)
         absent = {
             "model": config.model.name not in BUILT_IN and isinstance(model.definition, str | None),
-            "loss": config.model.loss == CUSTOM and not model.loss,
+            "loss": config.model.loss == CUSTOM and not callable(model.loss),
             "prior": config.prior.fit and not self.prior,
             "optimiser": config.prior.optimiser == CUSTOM and not self.optimiser,
             "rule": config.rule and not self.rule,

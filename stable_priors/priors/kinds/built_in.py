@@ -15,6 +15,7 @@ from stable_priors.descent.plain import Descent
 from stable_priors.distributions.protocols import Family
 from stable_priors.distributions.table import FAMILIES
 from stable_priors.models.aggregate import SignTask
+from stable_priors.models.regression import LinearRegression
 from stable_priors.models.tasks import Task
 from stable_priors.priors.constructors import on_grid, one_of
 from stable_priors.priors.ladder import Ladder
@@ -25,6 +26,7 @@ from stable_priors.settings.tables import CUSTOM, DescentSettings, Schedule
 Defaults = dict[str, Any]
 
 _SIGMA_FOR_ZERO_WEIGHTS = 2.0**-6
+_SIGMA_FOR_REGRESSION = 0.5  # the noise that it adds to a typical prediction, in units of the targets
 _PRETRAINED_NARROWING = 16  # noise that suits fresh weights would wipe out what these have learnt
 
 
@@ -79,6 +81,8 @@ class BuiltIn(Recipe):
         return FAMILIES[self.family]
 
     def _sigmas(self, task: Task) -> Ladder:
+        if isinstance(task, LinearRegression):
+            return Ladder.around(_SIGMA_FOR_REGRESSION)
         typical = np.sqrt(np.mean(flatten(task.initial) ** 2))
         if self.context.is_pretrained:
             typical /= _PRETRAINED_NARROWING
@@ -99,6 +103,8 @@ class Descending(BuiltIn):
 
     for_linear: ClassVar[Defaults]
     for_networks: ClassVar[Defaults]
+    # The linear regressor's loss is 1-smooth, so a step of 2 is safe on any data.
+    for_regression: ClassVar[Defaults] = {"steps": (1, 4, 16), "learning_rate": (2.0,)}
 
     @property
     def step_counts(self) -> list[int]:
@@ -111,7 +117,7 @@ class Descending(BuiltIn):
 
     def completed(self, task: Task, m: int) -> Self:
         # A linear head's 0-1 risk ignores its scale, so there a search over sigma covers the scale too.
-        is_redundant = task.convexity is not None and self.sigma is None
+        is_redundant = task.convexity is not None and task.is_zero_one and self.sigma is None
         scale = 1.0 if is_redundant or self.fixes_scale(task) else "search"
         recipe = filled(BuiltIn.completed(filled(self, scale=scale), task, m), **self.defaults(task, m))
         recipe = filled(recipe, optimiser="sgd")
@@ -123,6 +129,8 @@ class Descending(BuiltIn):
         return bool(self.learning_rate)
 
     def defaults(self, task: Task, m: int) -> Defaults:
+        if isinstance(task, LinearRegression):
+            return self.for_regression
         return self.for_linear if task.convexity else self.for_networks
 
     def centres(self, task: Task, sample: Sample, seed: int, rate: float | None) -> Iterator[Candidate]:

@@ -14,6 +14,7 @@ from stable_priors._runtime.weights import Weights, unstack
 from stable_priors.data.sample import Sample
 from stable_priors.descent.plain import trajectory
 from stable_priors.models.aggregate import SignTask
+from stable_priors.models.losses import CappedError
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.priors.constructors import Fit
@@ -31,6 +32,12 @@ class Folded(Descending):
     distillation: DistillationSettings = field(default_factory=DistillationSettings)
 
     suits_signs = True
+    for_regression: ClassVar[Defaults] = {
+        "steps": (64, 512),
+        "learning_rate": (0.5,),
+        "batch_size": 2048,
+        "optimiser": "momentum",
+    }
     for_signs: ClassVar[Defaults] = {
         "steps": (1024, 4096),
         "learning_rate": (0.03, 0.1),
@@ -51,6 +58,10 @@ class Folded(Descending):
         if self.schedule != "constant" and self.optimiser == CUSTOM:
             raise ValueError("an Optax object has its own schedule, so leave prior.schedule out")
         return super().completed(task, m)
+
+    def fixes_scale(self, task: Task) -> bool:
+        """A regressor's outputs have one right scale, which descent finds."""
+        return isinstance(task.loss, CappedError) or super().fixes_scale(task)
 
     def defaults(self, task: Task, m: int) -> Defaults:
         return self.for_signs if isinstance(task, SignTask) else super().defaults(task, m)

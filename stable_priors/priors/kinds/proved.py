@@ -8,8 +8,7 @@ from typing import ClassVar
 
 from stable_priors._util.optional import known
 from stable_priors.data.sample import Sample
-from stable_priors.models.noise import noisy_model
-from stable_priors.models.tamed import require_exact_loss
+from stable_priors.models.tamed import linearised_convexity, require_exact_loss
 from stable_priors.models.tasks import Convexity, Task
 from stable_priors.priors.constructors import provable, stable_priors
 from stable_priors.priors.kinds.built_in import Defaults
@@ -31,11 +30,13 @@ class Proved(Measured):
         return bool(self.learning_rate and (self.clip or task.convexity))
 
     def defaults(self, task: Task, m: int) -> Defaults:
-        largest = (task.convexity or Convexity.of_softmax(self.clip or _CLIP)).longest_step(self.weight_decay)
+        convexity = task.convexity or linearised_convexity(task, self.clip or _CLIP)
+        largest = (convexity or Convexity.of_softmax(self.clip or _CLIP)).longest_step(self.weight_decay)
         defaults = super().defaults(task, m)
-        if max(self.learning_rate or [0]) > largest or noisy_model(task).outputs != task.classes:
+        if max(self.learning_rate or [0]) > largest or not convexity:
             defaults = defaults | {"steps": (1,)}  # only a single step is then proved
-        return defaults | {"learning_rate": (largest / 4, largest) if task.convexity else (largest,)}
+        has_two = task.convexity and task.classes
+        return defaults | {"learning_rate": (largest / 4, largest) if has_two else (largest,)}
 
     def at_rate(self, task: Task, sample: Sample, seed: int, rate: float) -> Iterator[Candidate]:  # type: ignore[override]
         for _, counts in groupby(self.step_counts, lambda steps: bool(task.convexity) or steps <= 1):
