@@ -53,7 +53,9 @@ def as_targets(y: Any, name: str = "y") -> NDArray[np.float64]:
     """Return one finite number for each example, or refuse."""
     values = as_array(y, name)
     if values.size != len(values):
-        raise ValueError(f"a named loss needs one target for each example, and {name} has shape {values.shape}")
+        raise ValueError(
+            f"a named loss needs one target for each example, and {name} has shape {values.shape}"
+        )
     return as_reals(values.ravel(), name).astype(np.float64)
 
 

@@ -19,7 +19,16 @@ from stable_priors.models.losses import require_bounded
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.settings.parsing import parse
-from stable_priors.settings.tables import BUILT_IN, CHECKED, CUSTOM, ModelSettings, NamedLoss, Outputs, Provenance, Seed
+from stable_priors.settings.tables import (
+    BUILT_IN,
+    CHECKED,
+    CUSTOM,
+    ModelSettings,
+    NamedLoss,
+    Outputs,
+    Provenance,
+    Seed,
+)
 
 _SIZES = {
     "linear": ("bias", "input_norm"),
@@ -113,7 +122,12 @@ def task(
 
 
 def _settings(
-    model: Model, classes: int | None, outputs: Outputs | None, cap: float | None, sizes: dict[str, Any], seed: int
+    model: Model,
+    classes: int | None,
+    outputs: Outputs | None,
+    cap: float | None,
+    sizes: dict[str, Any],
+    seed: int,
 ) -> tuple[ModelSettings, int]:
     """Check the arguments as `certify` checks its settings."""
     name = model.definition if isinstance(model.definition, str) else CUSTOM

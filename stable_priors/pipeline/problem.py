@@ -231,7 +231,9 @@ def _labelled(config: Config, examples: Examples) -> tuple[NDArray[Any], Sample,
     classes = np.zeros(0) if is_regression(config, y) else classes_of(y, config.model.classes)
     precision = np.float64 if config.model.power else np.float32  # until they are scaled
     everything = as_sample(examples.x, y, classes, "", precision)
-    held_out = None if test is None else as_sample(test.x, labels(test, "test y"), classes, "test ", precision)
+    held_out = (
+        None if test is None else as_sample(test.x, labels(test, "test y"), classes, "test ", precision)
+    )
     if held_out and held_out.y.shape[1:] != everything.y.shape[1:]:
         raise ValueError(
             f"rows of test y have shape {held_out.y.shape[1:]}, but y's have {everything.y.shape[1:]}"
