@@ -8,8 +8,8 @@ from typing import Any
 
 import tyro
 
+from stable_priors.pipeline.label_kind import with_label_kind
 from stable_priors.settings.config import Config, configure
-from stable_priors.settings.labels import with_label_kind
 from stable_priors.settings.tables import FeatureKind, NamedLoss
 
 

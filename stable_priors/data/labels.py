@@ -61,9 +61,9 @@ def _numbers(frame: pd.DataFrame, at: int, data: DataSettings) -> NDArray[np.flo
     column, in_table = frame.iloc[:, at], list(infer_formats(frame.iloc[:_HEAD], data, {at: "number"}))[at]
     (alone,) = infer_formats(column.to_frame(), data, {0: "number"})
     table, faults = Table.read(column.to_frame(), [in_table if in_table.decimal else alone])
-    if data.label_kind == "targets" and (is_word := table.is_word(0)).any():
-        if as_numeral(column.iloc[int(is_word.argmax())]) is None:
-            faults = [fault(column, is_word, "is a word, and the target of a regression must be a number")]
+    is_word = table.is_word(0)
+    if data.label_kind == "targets" and is_word.any() and as_numeral(column[is_word].iloc[0]) is None:
+        faults = [fault(column, is_word, "is a word, and the target of a regression must be a number")]
     if (missing := np.isnan(table.numbers[:, 0])).any() and not faults:
         faults = [fault(column, missing, "is a missing label")]
     refuse(faults)

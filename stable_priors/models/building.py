@@ -138,7 +138,7 @@ def _settings(
     unread += ["outputs"] if outputs and (name in BUILT_IN or loss) else []
     given = {key: one for key, one in (sizes | values).items() if one is not None}
     checked = parse(_Arguments, {"seed": seed, "model": given})
-    if model.loss == CUSTOM:
+    if loss == CUSTOM and not callable(model.loss):
         raise ValueError('loss must be a function, "absolute" or "squared"')
     if not checked.model.power:
         unread += [name for name in ("loss_cap", "input_norm") if name in given]

@@ -1,7 +1,7 @@
 """The linear head for a real target. Its input keeps its length, which a regressor needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import jax
@@ -39,7 +39,7 @@ class LinearRegression(Task):
 
     @classmethod
     def of(cls, task: Task) -> Task:
-        return cls(**vars(task) | {"convexity": huber_convexity(1.0)})
+        return replace(cls(**vars(task)), convexity=huber_convexity(1.0))
 
     def training_loss(self, weights: Weights, x: jax.Array, y: jax.Array) -> jax.Array:
         (u,) = jax.tree.leaves(jax.grad(lambda w: self.apply(w, x)[0])(self.initial))

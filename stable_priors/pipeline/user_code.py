@@ -10,13 +10,13 @@ from stable_priors.bounds.own import OwnRule
 from stable_priors.bounds.table import RULES
 from stable_priors.models.adapter import Model
 from stable_priors.models.importing import imported, is_import
+from stable_priors.pipeline.label_kind import with_label_kind
 from stable_priors.posterior.families import PosteriorFamily
 from stable_priors.posterior.objectives import OBJECTIVES, Objective
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.kinds.own_fits import OWN_FITS
 from stable_priors.priors.recipe import Recipe
 from stable_priors.settings.config import Config, configure, setting
-from stable_priors.settings.labels import with_label_kind
 from stable_priors.settings.tables import BUILT_IN, CUSTOM
 
 # For each argument that takes a user's object: the setting that names it, its type, and our own names.

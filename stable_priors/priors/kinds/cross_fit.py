@@ -44,7 +44,7 @@ class CrossFit(Folded):
             sigma = min(float(f"{_WIDTH * math.sqrt(size(task.initial) / m):.2g}"), _WIDEST)
             is_small = self.context.is_scaled and m < _SMALL_REGRESSION
             return {"steps": (128,), "sigma": sigma, "weight_decay": _RIDGE / m} if is_small else {}
-        is_small = task.convexity and self.context.is_standardised and m < _SMALL_TABLE
+        is_small = task.convexity is not None and self.context.is_standardised and m < _SMALL_TABLE
         return _FOR_SMALL_TABLES if is_small else {}
 
     def priors(self, fit: Fit, sample: Sample, seed: int) -> list[Prior]:
