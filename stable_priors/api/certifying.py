@@ -17,7 +17,7 @@ from stable_priors.report.siblings import cost_of_choosing
 from stable_priors.runs.resuming import run_into
 from stable_priors.runs.siblings import siblings
 from stable_priors.settings.config import ConfigSource, configure
-from stable_priors.settings.tables import Predictor, Provenance
+from stable_priors.settings.tables import NamedLoss, Predictor, Provenance
 
 
 def certify(
@@ -34,7 +34,8 @@ def certify(
     weights: Provenance | None = None,
     initial: Any = None,
     trainable: str | Sequence[str] | None = None,
-    loss: Callable[[jax.Array, jax.Array], Any] | None = None,
+    loss: Callable[[jax.Array, jax.Array], Any] | NamedLoss | None = None,
+    loss_cap: float | None = None,
     features: str | None = None,
     tune_for: str | None = None,
     optimiser: str | optax.GradientTransformation | None = None,
@@ -68,7 +69,9 @@ def certify(
             "trained-on-sample", which only starts the posterior.
         initial: With "trained-on-sample", the weights that training began from, if they have not seen S.
         trainable: Patterns of the names of the arrays to certify, such as "head". The rest stay frozen.
-        loss: `loss(outputs, y)` for one example, with values in [0, 1]; by default the 0-1 loss.
+        loss: `loss(outputs, y)` for one example, with values in [0, 1]; by default the 0-1 loss. For
+            regression, "absolute" is min(|error|, loss_cap) / loss_cap, and "squared" is its square.
+        loss_cap: That cap, in the target's units. Choose it without looking at the sample.
         features: The fixed feature map.
         tune_for: "theorem4", "theorem5" or "theorem6", to make that the headline and train for it.
         optimiser: What trains the prior: a name, or an Optax object with its own learning rate.
@@ -85,6 +88,7 @@ def certify(
     """
     arguments = {
         "features.kind": features,
+        "model.loss_cap": loss_cap,
         "delta": delta,
         "seed": seed,
         "tune_for": tune_for,

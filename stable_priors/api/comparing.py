@@ -21,13 +21,14 @@ from stable_priors.pipeline.request import Request
 from stable_priors.pipeline.run import certify_problem
 from stable_priors.pipeline.screening import screened
 from stable_priors.pipeline.setup import set_up
+from stable_priors.pipeline.units import as_error
 from stable_priors.pipeline.unread import require_read, unread_by_run, without
 from stable_priors.pipeline.user_code import gather, instance
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.recipe import Recipe
 from stable_priors.runs.destination import writable_folder
 from stable_priors.settings.config import ConfigSource, configure
-from stable_priors.settings.tables import Predictor, Provenance
+from stable_priors.settings.tables import NamedLoss, Predictor, Provenance
 
 HOLD_OUT = "hold-out"
 KINDS = tuple(RECIPES)
@@ -62,7 +63,8 @@ def compare(
     weights: Provenance | None = None,
     initial: Any = None,
     trainable: str | Sequence[str] | None = None,
-    loss: Callable[[jax.Array, jax.Array], Any] | None = None,
+    loss: Callable[[jax.Array, jax.Array], Any] | NamedLoss | None = None,
+    loss_cap: float | None = None,
     features: str | None = None,
     tune_for: str | None = None,
     optimiser: str | optax.GradientTransformation | None = None,
@@ -85,6 +87,7 @@ def compare(
     """
     arguments = {
         "features.kind": features,
+        "model.loss_cap": loss_cap,
         "delta": delta,
         "seed": seed,
         "tune_for": tune_for,
@@ -127,6 +130,8 @@ def compare(
     rows = [_row(label, problem, examples.sha256) for (label, _), problem in track(list(jobs), "Comparing")]
     table = pd.DataFrame(rows, columns=list(_COLUMNS))
     table = table.astype(_COLUMNS).where(table.notna())  # before pandas 3, a missing text became "nan"
+    if settings.model.power:
+        table.insert(2, "bound_in_units", table.bound.map(lambda bound: as_error(bound, settings.model)))
     if out is not None and is_first_host():
         from stable_priors.report.comparison_files import write_comparison  # matplotlib is slow to import
 

@@ -11,6 +11,7 @@ from stable_priors._runtime.keys import generator, stream
 from stable_priors.data.examples import read_like
 from stable_priors.data.sample import Inputs, Sample, as_pair, as_sample, binarised
 from stable_priors.data.table import Table
+from stable_priors.data.targets import as_targets
 from stable_priors.data.tokens import labels_of
 from stable_priors.descent.plain import Descent
 from stable_priors.distributions.gaussian import Gaussian
@@ -53,6 +54,7 @@ def measure_stability(
     weights: Provenance | None = None,
     trainable: str | Sequence[str] | None = None,
     loss: Any = None,
+    loss_cap: float | None = None,
     config: ConfigSource = None,
 ) -> StabilityReport:
     """Train on (x, y) and on samples that differ in one example, and report how far apart the weights end.
@@ -62,7 +64,7 @@ def measure_stability(
     A table with words or missing cells gets the features that `certify` would give it.
 
     Args:
-        model: as for `certify`, like `params`, `weights`, `trainable`, `loss` and `groups`.
+        model: as for `certify`, like `params`, `weights`, `trainable`, `loss`, `loss_cap` and `groups`.
             With groups, a neighbour replaces a whole group by a group of one row.
         x: the inputs.
         y: their labels.
@@ -90,6 +92,7 @@ def measure_stability(
         raise ValueError("an Optax optimiser brings its own learning rate, so leave learning_rate out")
     overrides = {
         "features.kind": features,
+        "model.loss_cap": loss_cap,
         "prior.steps": steps,
         "prior.learning_rate": learning_rate,
         "prior.batch_size": batch_size,
@@ -153,6 +156,8 @@ def _holds_only_numbers(inputs: Inputs) -> bool:
 
 
 def _labels(problem: Problem, y: Any) -> Any:
+    if problem.scaling:
+        return problem.scaling.in_units(np.asarray(y, np.float64))
     return labels_of(y, problem.classes) if len(problem.classes) else y
 
 
@@ -176,6 +181,8 @@ def _fresh_examples(problem: Problem, x: Any, y: Any, pool: tuple[Any, Any] | No
     """Return, as features, enough examples from outside S for every neighbour, or None if there are none."""
     if (threshold := problem.config.data.threshold) is not None:
         y, pool = binarised(y, threshold), pool and (pool[0], binarised(pool[1], threshold))
+    if scaling := problem.scaling:
+        y, pool = scaling.scaled(as_targets(y)), pool and (pool[0], scaling.scaled(as_targets(pool[1])))
     if pool is None:
         source = as_sample(x, y, problem.classes)
         rows = np.setdiff1d(np.arange(source.size), problem.rows)

@@ -42,7 +42,8 @@ class Certificate:
         risk: The empirical risk's `mean`, and its number of `draws`.
         ledger: How delta is spent.
         premises: What is assumed, each with its status.
-        baseline: The error rate, on the sample, of always naming its commonest class.
+        baseline: The error rate, on the sample, of its commonest class; or under a named loss, the risk of
+            its median.
         means: The same as `risk`, for each statistic that the rule needs.
         classes: The same for each class, if the ledger has paid for their bounds.
     """
@@ -110,7 +111,8 @@ class Certificate:
     @property
     def useless(self) -> str | None:
         """Why the bound, though true, says nothing of use; or None if it says something."""
-        return why_useless(self.bound, self.baseline)
+        is_regression = any(premise.id == "named-loss" for premise in self.premises)
+        return why_useless(self.bound, self.baseline, "median" if is_regression else "commonest class")
 
     def among(self, runs: int) -> Self:
         """Return the certificate that holds for this many runs at once, and so for the best of them."""
@@ -118,7 +120,7 @@ class Certificate:
         return replace(self, ledger=ledger)
 
 
-def why_useless(bound: float, baseline: float | None = None) -> str | None:
+def why_useless(bound: float, baseline: float | None = None, constant: str = "commonest class") -> str | None:
     if bound >= 1:
         return "vacuous"
-    return "no better than the commonest class" if baseline is not None and bound >= baseline else None
+    return f"no better than the {constant}" if baseline is not None and bound >= baseline else None

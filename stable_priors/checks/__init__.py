@@ -27,6 +27,7 @@ PARTS = (
     "draws",
     "margins",
     "pac",
+    "regression",
 )
 
 

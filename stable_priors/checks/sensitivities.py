@@ -35,7 +35,7 @@ def check(plan: Plan) -> Iterator[Comparison]:
     yield from _descent()
 
 
-def _neighbours(points: int, m: int = M) -> tuple[Real, Real, Real]:
+def neighbouring(points: int, m: int = M) -> tuple[Real, Real, Real]:
     """Return every sample of m of the points, up to order, and the indices of each pair of neighbours."""
     samples = np.array(list(combinations_with_replacement(range(points), m)))
     counts = np.eye(points)[samples].sum(1)
@@ -45,7 +45,7 @@ def _neighbours(points: int, m: int = M) -> tuple[Real, Real, Real]:
 
 def _gibbs(g: float = 3.0) -> Iterator[Comparison]:
     table = np.array([[0, 1, 1], [1, 0, 0], [1, 0, 1], [0.5, 0, 0]])
-    samples, first, second = _neighbours(len(table))
+    samples, first, second = neighbouring(len(table))
     priors = np.exp(gibbs(table[samples].mean(1), g))
     largest = float(max_divergence(priors[first], priors[second]).max())
     yield Comparison("Gibbs epsilon", _EVERY, gibbs_epsilon(g, M), largest)
@@ -54,7 +54,7 @@ def _gibbs(g: float = 3.0) -> Iterator[Comparison]:
 
 
 def _coins(epsilon: float = 0.4, points: int = 4, m: int = 2) -> Comparison:
-    samples, first, second = _neighbours(points, m)
+    samples, first, second = neighbouring(points, m)
     chances = np.where(np.eye(points)[samples].any(1), expit(-epsilon), 0.5)[:, None]
     priors = np.where(list(product((0, 1), repeat=points)), chances, 1 - chances).prod(-1)
     largest = float(max_divergence(priors[first], priors[second]).max())
@@ -95,7 +95,7 @@ def _descent() -> Iterator[Comparison]:
     inputs = np.array([[1, 0], [0.6, 0.8], [-1, 0]], np.float32)
     points = Sample(np.repeat(inputs, 2, axis=0), np.tile(np.arange(2, dtype=np.int32), 3))
     task = build_task(ModelSettings(bias=0), (2,), 2, seed=0)
-    samples, first, second = _neighbours(points.size)
+    samples, first, second = neighbouring(points.size)
     for name, decay in (("", 0.0), (", with decay", 0.2)):
         descent, at = Descent.plan(DescentSettings(4, 2.0, weight_decay=decay), M, seed=0), np.array([1, 4])
         (moved,) = spread(trajectory, samples, task, points, descent, at, width=len(samples)).values()

@@ -23,7 +23,7 @@ from stable_priors.models.architectures import Architecture, from_factory
 from stable_priors.models.convolutions import with_matrix_convolutions
 from stable_priors.models.fitting import checked_rows, require_inputs, require_labels
 from stable_priors.models.inputs import Example, Signature
-from stable_priors.models.losses import Loss
+from stable_priors.models.losses import CappedError, Loss
 from stable_priors.models.networks import NETWORKS
 from stable_priors.models.tokens import token_cross_entropy, token_error
 from stable_priors.settings.tables import ModelSettings
@@ -118,11 +118,13 @@ class Task:
         require_labels(y, self.classes, self.targets)
 
     def baseline(self, sample: Sample) -> float | None:
-        """Return the risk on the sample of always naming its commonest class, or None under a user's loss.
+        """Return the risk on the sample of its commonest class or its median, or None under a user's loss.
 
         Args:
             sample: One that fits the task. Each example has the same weight, however many labels it has.
         """
+        if isinstance(self.loss, CappedError):
+            return self.loss.baseline(sample)
         if self.loss and not self.per_token:
             return None
         y = np.asarray(sample.rows.y)
@@ -138,6 +140,8 @@ class Task:
 
     def output_loss(self, outputs: jax.Array, y: jax.Array) -> jax.Array:
         """Cross-entropy for a logit a class, half the squared error for an output a target, else `loss`."""
+        if isinstance(self.loss, CappedError):
+            return self.loss.training_loss(outputs, y)
         if self.per_token:
             return token_cross_entropy(outputs, y)
         if outputs.size == jnp.size(y) == self.classes:  # y holds the classes' probabilities

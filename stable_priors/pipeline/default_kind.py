@@ -26,7 +26,7 @@ def default_kind(config: Config, linear: bool, problem: Problem | None) -> str:
     if not config.is_plain:
         return "cross-fit"
     if linear:
-        return "proved"
+        return "cross-fit" if config.model.power else "proved"
     is_open = all(getattr(config, name) == getattr(_BLANK, name) for name in _OF_PRIORS)
     return "trajectory" if is_open and problem and _suits_trajectory(problem) else "cross-fit"
 

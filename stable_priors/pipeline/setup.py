@@ -20,6 +20,7 @@ from stable_priors.evaluation.effort import effort_for, learning_rate_for, tries
 from stable_priors.evaluation.predictors import Predictor, predictor_for
 from stable_priors.pipeline.default_kind import default_kind
 from stable_priors.pipeline.problem import Problem, choose_features
+from stable_priors.pipeline.regression import scales_targets
 from stable_priors.pipeline.user_code import UserCode, built_in_recipe, option_paths
 from stable_priors.posterior.families import Diagonal
 from stable_priors.posterior.objectives import OBJECTIVES, Objective
@@ -203,6 +204,7 @@ def _context(problem: Problem, choice_cost: float) -> Context:
         fit_scattering,
         problem.code.optimiser,
         is_standardised=problem.config.features.kind == "standardise",
+        is_scaled=scales_targets(problem.config) and problem.config.features.kind == "scale",
         is_pretrained=problem.config.model.weights == "independent",
         is_grouped=problem.sample.rows is not problem.sample,
         choice_cost=choice_cost,

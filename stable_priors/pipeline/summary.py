@@ -7,7 +7,7 @@ from stable_priors._util.numbers import rounded_up
 from stable_priors._util.text import printable
 from stable_priors.bounds.margin import Margin
 from stable_priors.certificate.premises import assumptions
-from stable_priors.settings.tables import CUSTOM
+from stable_priors.pipeline.units import clause_in_units, rows_in_units
 
 
 def summary(result: Any) -> dict[str, str]:
@@ -45,6 +45,7 @@ def summary(result: Any) -> dict[str, str]:
             for label, one in result.per_class.items()
         },
         "balanced error": certificate.classes and rounded_up(certificate.balanced_bound),
+        **rows_in_units(certificate, config.model),
         config.tune_for or "bound": f"{rounded_up(certificate.bound)} ({certificate.grade}{useless})",
     }
     return {printable(name): printable(text) for name, text in rows.items() if text}
@@ -53,7 +54,7 @@ def summary(result: Any) -> dict[str, str]:
 def guarantee(result: Any) -> str:
     """Say in one sentence what is guaranteed, about which predictor, and assuming what."""
     certificate = result.certificate
-    is_own = result.config.model.loss == CUSTOM
+    is_own = result.config.model.loss != "zero-one"
     predictor, risk = ("predictor", "expected loss") if is_own else ("classifier", "error rate")
     draws = (
         " and the Monte Carlo draws"
@@ -68,6 +69,7 @@ def guarantee(result: Any) -> str:
         f"{draws}, the {predictor} {which} has a true {risk} of at most {rounded_up(certificate.bound)}"
     )
     claim += ", and each class's bound holds too" * bool(certificate.classes)
+    claim += clause_in_units(certificate, result.config.model)
     assumed = assumptions(certificate.premises)
     opening = "Certified" if certificate.grade == "certified" else "An estimate, not a certificate"
     useless = f", but useless ({certificate.useless})" if certificate.useless else ""

@@ -8,6 +8,7 @@ from stable_priors.data.datasets import FILE_SETTINGS, kind_of
 from stable_priors.data.examples import Examples
 from stable_priors.data.features import FITTED
 from stable_priors.pipeline.problem import feature_kind
+from stable_priors.pipeline.regression import scales_targets
 from stable_priors.pipeline.setup import recipe_of
 from stable_priors.pipeline.user_code import UserCode, option_paths
 from stable_priors.posterior.objectives import OBJECTIVES
@@ -117,7 +118,8 @@ def _of_features(config: Config, examples: Examples) -> Cases:
     reason = f"the features are '{kind}'"
     yield kind not in ("pca", "scattering"), "features.components,whitening", reason
     yield kind != "scattering", "features.scales,angles", reason
-    yield kind not in FITTED and not config.distillation.copies, "features.set_aside", reason
+    has_slice = kind in FITTED or config.distillation.copies or scales_targets(config)
+    yield not has_slice, "features.set_aside", reason
     yield kind not in FITTED, "features.categorical", reason
     yield len(examples.x.shape) != 2, "features.keep", "the rows have no columns"
     yield (
@@ -136,7 +138,9 @@ def _of_model(config: Config) -> Cases:
     yield name not in ("mlp", "cnn", "shel", "relu"), "model.gain", reason
     yield name not in ("mlp", "cnn", "lenet5"), "model.activation", reason
     yield name in BUILT_IN, "model.outputs", reason
-    yield config.model.loss == CUSTOM, "model.outputs", "your loss takes the outputs as they are"
+    yield config.model.loss != "zero-one", "model.outputs", "your loss takes the outputs as they are"
+    yield name != "linear", "model.input_norm", reason
+    yield not config.model.power, "model.loss_cap,scale_targets,input_norm", "no --loss or loss= names a loss"
 
 
 def _of_prior(config: Config, recipe: Recipe) -> Cases:

@@ -14,6 +14,7 @@ from stable_priors.data.sample import Sample
 from stable_priors.data.trees import Tree
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.models.aggregate import SignTask, class_log_probabilities
+from stable_priors.models.losses import CappedError
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.models.tokens import by_position, mean_over_counted
@@ -49,12 +50,14 @@ def surrogate_losses(
         outputs -= margin * jax.nn.one_hot(batch.y, task.classes)
         deviations = jnp.hypot(deviations, _MARGIN_SMOOTHING * margin)
     is_exact = noisy_model(task).ends_in_product
-    has_own_loss = task.loss and not task.per_token
+    has_own_loss = task.loss and not task.per_token and not isinstance(task.loss, CappedError)
     error = _token_error_probability if task.per_token else _error_probability
 
     def one(outputs: jax.Array, deviation: jax.Array, y: jax.Array, normals: jax.Array) -> Losses:
         drawn = outputs + deviation * normals[0] if is_exact else outputs
         bounded = _bounded(task.output_loss(drawn, y), ceiling)
+        if isinstance(task.loss, CappedError):  # it has a slope of its own
+            return Losses(task.loss(outputs + deviation * normals[0], y), task.output_loss(drawn, y), bounded)
         if has_own_loss:
             return Losses(
                 _expected_loss(task, outputs, deviation, y, normals), task.output_loss(drawn, y), bounded

@@ -45,6 +45,7 @@ class Context:
     fit_scattering: Any = None  # from images, whether to deskew and m, to their default scattering features
     optimiser: Any = None  # a user's Optax object
     is_standardised: bool = False
+    is_scaled: bool = False  # whether the slice has scaled a regression's targets and its columns
     is_pretrained: bool = False
     is_grouped: bool = False
     choice_cost: float = 3.0  # ln(searched / delta)

@@ -17,7 +17,8 @@ _STYLES = {"certified": "", "estimate": "italic yellow", "none": "dim"}
 
 def comparison_report(table: pd.DataFrame) -> RenderableType:
     numbers = (Column(name, justify="right") for name in ("test risk", "KL", "seconds"))
-    shown = Table(Column("prior", overflow="fold"), "bound", "grade", *numbers, box=box.SIMPLE_HEAD)
+    units = ["bound in the target's units"] if "bound_in_units" in table else []
+    shown = Table(Column("prior", overflow="fold"), "bound", "grade", *numbers, *units, box=box.SIMPLE_HEAD)
     reasons = []
     for row in table.itertuples():
         label, applies = printable(row.prior), row.grade != "none"
@@ -27,6 +28,7 @@ def comparison_report(table: pd.DataFrame) -> RenderableType:
             else [label, "", "does not apply"]
         )
         cells += [_number(row.test_risk, ".4f"), _number(row.kl, ",.1f"), _number(row.seconds, ".1f")]
+        cells += [rounded_up(float(row.bound_in_units)) if applies else ""] if units else []
         shown.add_row(*map(Text, cells), style=_STYLES[row.grade])
         reasons += [] if applies else [Text(f"{label}: {printable(row.note)}")]
     closing = (

@@ -78,4 +78,5 @@ def problem_of(config: Record) -> str:
     """What two runs must share for their bounds to be about the same risk, at the same confidence."""
     data = {name: value for name, value in config["data"].items() if name != "examples"}
     own_loss = config["model"]["loss"] == CUSTOM and config["model"]["name"]
-    return json.dumps([data, own_loss, config["delta"]], sort_keys=True)
+    named_loss = "loss_cap" in config["model"] and [config["model"]["loss"], config["model"]["loss_cap"]]
+    return json.dumps([data, own_loss or named_loss, config["delta"]], sort_keys=True)

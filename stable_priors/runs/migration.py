@@ -33,7 +33,7 @@ _PREMISE_IDS = {
 
 def upgraded(record: Record) -> Record:
     """Fill in what the record's format lacked. It keeps its number, which says how its tables are read."""
-    record = record | {"data": {"form": None} | record["data"]}  # once, every model took floats
+    record = record | {"data": {"form": None, "scaling": None} | record["data"]}  # both came later
     record = {"predictor": "fixed" if record["draws"] is None else "random"} | record
     if record["format"] != 1:
         return record

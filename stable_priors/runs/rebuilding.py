@@ -57,6 +57,7 @@ def require_consistent(problem: Problem, rebuilt: Prior, result: Result) -> None
     if result.format == 1:
         facts = replace(facts, columns=None)
     agreements = {
+        "origin or unit of the targets' scaling": result.data.scaling == facts.scaling,
         "classes or shapes of the data": _meaning(result.data) == _meaning(facts),
         "prior's family or folds": (stored.family.name, stored.family.is_plain, stored.fold_sizes)
         == (rebuilt.family.name, rebuilt.family.is_plain, rebuilt.fold_sizes),

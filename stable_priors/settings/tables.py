@@ -88,6 +88,7 @@ Optimiser = Literal["sgd", "momentum", "adam", "adagrad", "rmsprop", "lion"]
 Schedule = Literal["constant", "cosine"]
 Strategy = Literal["fresh", "flipped", "influential", "optimised"]
 Predictor = Literal["random", "fixed", "mean"]
+NamedLoss = Literal["absolute", "squared"]
 TheoremName = Literal["theorem4", "theorem5", "theorem6"]
 
 
@@ -109,6 +110,7 @@ Options = Annotated[tuple[tuple[str, Any], ...], BeforeValidator(_pairs), PlainS
 class DataSettings:
     source: str | None = None  # a data set's name or a file; None for arrays passed to `certify`
     label: ColumnName | None = None  # the column of a table that holds the labels
+    label_kind: Literal["classes", "targets"] | None = None  # what labels that are numbers stand for
     examples: Count | None = None  # use only this many rows, the set-aside slice included
     threshold: Integer | None = None  # make two classes: labels below this, and the rest
     shuffle_labels: StrictBool = False  # a control: nothing can then beat chance
@@ -166,7 +168,15 @@ class ModelSettings:
     gain: Positive = 1.0  # mlp, cnn, shel and relu: multiplies the initial weights
     weights: Provenance | None = None  # where weights that were supplied come from
     trainable: Choices[str] | None = None  # patterns of the arrays' names; the other arrays are frozen
-    loss: Literal["zero-one", "custom"] = "zero-one"
+    loss: Literal["zero-one", NamedLoss, "custom"] = "zero-one"
+    loss_cap: Positive | None = None  # the error, in the target's units, at which a named loss reaches 1
+    scale_targets: StrictBool | None = None  # whether outputs stand for targets that the slice has scaled
+    input_norm: Positive | None = None  # divides a linear regressor's input; by default the root of its size
+
+    @property
+    def power(self) -> int | None:
+        """That of the error in a named loss, or None under any other loss."""
+        return {"absolute": 1, "squared": 2}.get(self.loss)
 
     @property
     def widths(self) -> tuple[int, ...]:
