@@ -42,6 +42,7 @@ def test_labels_may_be_words():
 def test_the_hash_follows_values_not_containers():
     assert content_hash(X.tolist(), Y.astype(float)) == content_hash(np.float32(X), np.uint8(Y))
     assert content_hash(pd.DataFrame(X), pd.Series(Y)) == content_hash(jnp.asarray(X), jnp.asarray(Y))
+    assert content_hash(X, np.where(Y == 0, -0.0, Y)) == content_hash(X, Y)
     assert content_hash(with_value(X, (3, 1), 0), Y) != content_hash(X, Y) != content_hash(X, Y + 1)
 
 

@@ -31,6 +31,7 @@ class Examples:
     is_bytes: bool = False
     form: Form | None = None  # unless x came as one array of reals; nested arrays are packed into a matrix
     per_token: bool = False  # whether y has a label for each position
+    zero: float = 0.0  # how the hash names a label of 0; a stored one may have -0.0
 
     @classmethod
     def read(
@@ -58,7 +59,7 @@ class Examples:
     @cached_property
     def sha256(self) -> str:
         """Hash the values as float32, and exactly too if they are nested, or integers that it would round."""
-        rows, numbers = content_hash(self.x, self.y), self._numbers
+        rows, numbers = content_hash(self.x, self.y, self.zero), self._numbers
         if self.form and self.form.parts:
             layout = [(path, leaf.shape) for path, leaf in self.form.leaves()]
             rows = _digest(rows.encode(), ascii(layout).encode())

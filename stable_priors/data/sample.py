@@ -141,13 +141,16 @@ def as_sample(x: Any, y: Any, classes: NDArray[Any], prefix: str = "", precision
     return Sample(inputs, indices)
 
 
-def content_hash(x: Any, y: Any) -> str:
-    """Hash the examples' values as float32, whichever container or dtype they came in."""
+def content_hash(x: Any, y: Any, zero: float = 0.0) -> str:
+    """Hash the examples' values as float32, whichever container or dtype they came in.
+
+    Which of 0 and -0 `np.unique` keeps depends on the processor, so a label of either sign is named `zero`.
+    """
     inputs, labels = as_inputs(x), as_array(y, "y")
     if labels.dtype.kind not in "iufb":
         labels = _as_labels(y, "y")
     values, indices = np.unique(labels.ravel(), return_inverse=True)
-    names = values.tolist() if values.dtype.kind in "US" else values.astype(np.float64).tolist()
+    names = values.tolist() if values.dtype.kind in "US" else [float(v) or zero for v in values.tolist()]
     digest = hashlib.sha256(repr((inputs.shape, names)).encode())
     if isinstance(inputs, Table):
         digest.update(inputs.digest_of_words())

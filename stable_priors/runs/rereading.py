@@ -41,15 +41,20 @@ def stored_examples(result: Result, dataset: Dataset) -> Examples | None:
     elif isinstance(x, Mapping) or (x if is_frame else as_inputs(x)).shape[1:] != facts.input_shape:
         return None
     if result.format == 1:
-        return Examples(
-            format_1.inputs(x, config.features, result.features.encoding, facts.input_shape), dataset.y
-        )
+        inputs = format_1.inputs(x, config.features, result.features.encoding, facts.input_shape)
+        return _as_hashed(facts.sha256, Examples(inputs, dataset.y))
     if facts.columns and not is_frame:
         x = pd.DataFrame(as_inputs(x), columns=[column.name for column in facts.columns])
     elif is_frame and not facts.columns:
         x = read_like(x, None, facts.input_shape)
     examples = read_examples(config, x, dataset.y, groups=dataset.groups)
     if facts.form:
-        return replace(examples, form=facts.form)
+        return _as_hashed(facts.sha256, replace(examples, form=facts.form))
     # Integers that became floats were once hashed as floats, however large.
-    return examples if examples.sha256 == facts.sha256 else replace(examples, form=None)
+    return _as_hashed(facts.sha256, examples, replace(examples, form=None))
+
+
+def _as_hashed(sha256: str, *readings: Examples) -> Examples:
+    """Return the reading that has this hash, with either sign for a label of 0, or else the first."""
+    signed = (replace(one, zero=zero) for zero in (0.0, -0.0) for one in readings)
+    return next((one for one in signed if one.sha256 == sha256), readings[0])
