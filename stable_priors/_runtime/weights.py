@@ -36,7 +36,7 @@ def unflatten(vector: NDArray[Any], like: Weights) -> Weights:
     """Undo `flatten`, keeping the vector's dtype."""
     leaves, structure = jax.tree.flatten(like)
     parts = np.split(vector, np.cumsum([size(leaf) for leaf in leaves])[:-1])
-    return structure.unflatten(part.reshape(np.shape(leaf)) for part, leaf in zip(parts, leaves, strict=True))
+    return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))
 
 
 def normal_like(key: jax.Array, shapes: Weights) -> Weights:

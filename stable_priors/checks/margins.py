@@ -93,7 +93,7 @@ def _by_norms(plan: Plan) -> Iterator[Coverage]:
     """The spectral case's network, by its norms. Then one that memorises coins, as if its norms were 1."""
     m, source = 10**6, generator(plan.seed, "check norms")
     layers = [np.array(w, np.float64) for w in _CASES["spectral"][1].values()]
-    norms = [[np.linalg.norm(w, order) for w in layers] for order in (2, "fro")]
+    norms = [[float(np.linalg.norm(w, order)) for w in layers] for order in (2, "fro")]
     risks = source.binomial(m, SECOND, few_samples(plan)) / m
     bounds = [spectral_margin(risk, 1.9, norms[0], norms[1], 2, m, plan.delta) for risk in risks]
     yield Coverage.of("spectral_margin", _PROBLEM, "certified", plan.delta, risks, SECOND, bounds)

@@ -20,7 +20,7 @@ from stable_priors.models.tasks import Task
 from stable_priors.models.tokens import by_position, mean_over_counted
 
 _SMOOTHING = 0.35  # of the outputs' own noise, where a model's last layer does not supply it
-_MARGIN_SMOOTHING = 0.1  # of the margin, since a row whose units are all off has no noise of its own
+_MARGIN_SMOOTHING = 0.1  # of the margin, which a narrow posterior would otherwise not feel
 _LOSS_DRAWS = 16
 
 
@@ -45,7 +45,8 @@ def surrogate_losses(
     noise_key, output_key = jax.random.split(key)
     smooth = getattr(posterior, "smooth_outputs", partial(_smooth_outputs, posterior))
     outputs, deviations = smooth(task, batch.x, noise_key)
-    deviations += 1e-9
+    # A row whose units are all off has no noise of its own, and dividing by none would overflow the gradient.
+    deviations = jnp.where(deviations > 0, deviations, jax.lax.stop_gradient(deviations.mean())) + 1e-9
     if margin is not None:
         outputs -= margin * jax.nn.one_hot(batch.y, task.classes)
         deviations = jnp.hypot(deviations, _MARGIN_SMOOTHING * margin)

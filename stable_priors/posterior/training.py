@@ -50,7 +50,7 @@ class Variables(NamedTuple):
 
     posterior: dict[str, Any]
     rungs: tuple[jax.Array, jax.Array]  # positions on the ladders of sigma and of the scale
-    a: jax.Array | None = None  # of a margin bound
+    a: Real = None  # of a margin bound
 
 
 class State(NamedTuple):
@@ -394,8 +394,20 @@ def trainer_of(task: Task, sample: Sample, prior: Prior, budget: Budget, how: Tr
         classes = ClassWeights.of(prior.grounds.counted(sample), how.class_weights, task.classes)
     log_delta = budget.ledger(rule, prior.candidates).log_delta(rule.events)
     numbers = _pooled(location), stream(seed, "posterior"), how.steps, how.learning_rate, how.start
-    static = log_delta, how.batch_size, how.family, how.objective, how.optimiser, how.predictor.form(task)
-    return Trainer(task, sample, prior, *numbers, *static, classes)
+    form = how.predictor.form(task)
+    return Trainer(
+        task,
+        sample,
+        prior,
+        *numbers,
+        log_delta,
+        how.batch_size,
+        how.family,
+        how.objective,
+        how.optimiser,
+        form,
+        classes,
+    )
 
 
 _pooled = jax.jit(pooled)

@@ -64,7 +64,11 @@ class Form:
     def shipped(self, task: Task, posterior: Gaussian) -> Posterior:
         is_last, (scales, structure) = affine_arrays(task), jax.tree.flatten(posterior.scale)
         kept = [np.zeros_like(scale) if last else scale for scale, last in zip(scales, is_last, strict=True)]
-        return posterior.at_mean() if all(is_last) else Gaussian(posterior.mean, structure.unflatten(kept))
+        return (
+            posterior.at_mean()
+            if all(is_last)
+            else Gaussian(posterior.mean, jax.tree.unflatten(structure, kept))
+        )
 
 
 class _Whole(Form):

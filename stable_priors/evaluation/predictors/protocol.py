@@ -1,7 +1,7 @@
 """How the predictor that a certificate is about is made from a posterior."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from stable_priors._util.extensions import is_ours
 from stable_priors._util.refusals import NotApplicable
@@ -66,7 +66,8 @@ RANDOM = Predictor()
 
 def require_ours(prior: Prior, wanted: str) -> None:
     """Refuse a user's own mathematics, which was proved only for a posterior's whole risk."""
-    for role, part in {"grounds": prior.grounds, "family": prior.family, "rule": prior.rule()}.items():
+    parts: dict[str, Any] = {"grounds": prior.grounds, "family": prior.family, "rule": prior.rule()}
+    for role, part in parts.items():
         if not is_ours(part):
             raise NotApplicable(f"{wanted} is not proved for the {role} {part.name!r}, which is your own")
 
