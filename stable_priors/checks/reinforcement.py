@@ -1,0 +1,20 @@
+"""The bounds of reinforcement learning, each beside its control."""
+
+from collections.abc import Iterator
+
+from stable_priors.checks import policies, tables
+from stable_priors.checks.plan import Plan
+from stable_priors.checks.results import Finding
+
+_FEWEST_REPEATS = 4  # that can catch a control
+
+
+def check(plan: Plan) -> Iterator[Finding]:
+    repeats = max(plan.pipeline_repeats // (1 if plan.full else 5), _FEWEST_REPEATS)
+    yield from tables.on_the_chain(plan, repeats)
+    yield from tables.on_many_actions(plan)
+    yield from tables.on_a_bandit(plan, repeats)
+    yield from policies.on_agreement(plan, repeats)
+    yield from policies.on_pure_noise(plan, repeats, "episodes", policies.guesses)
+    yield from policies.on_pure_noise(plan, repeats, "logged", policies.logged_guesses)
+    yield from policies.on_values(plan, repeats)

@@ -1,0 +1,184 @@
+"""Episodes as examples. Each is a scenario with all its random numbers, on which any policy can be replayed."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from stable_priors._runtime.keys import stream
+from stable_priors._runtime.weights import Weights
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
+from stable_priors.bounds.numerics import check_count, check_unit
+from stable_priors.certificate import Premise
+from stable_priors.data.sample import Sample
+from stable_priors.data.trees import Tree, as_tree, take
+from stable_priors.distributions.protocols import Fitted
+from stable_priors.evaluation.risk import draw_outputs
+from stable_priors.methods.returns import Range
+from stable_priors.models.architectures import standard_promotion
+from stable_priors.models.fitting import checked_rows
+from stable_priors.models.tasks import Apply, Task
+from stable_priors.priors.prior import Prior
+from stable_priors.reinforcement.actions import Actions, actions_of
+from stable_priors.reinforcement.policies import ReturnProblem, ReturnResult
+from stable_priors.reinforcement.problem import count_outputs, network_of, task_around
+
+
+class Environment(Protocol):
+    """Two pure JAX functions, as in gymnax."""
+
+    def reset(self, key: jax.Array, scenario: Any, /) -> tuple[Tree, Any]:
+        """Return the first observation and state."""
+
+    def step(self, key: jax.Array, state: Any, action: Any, scenario: Any, /) -> tuple[Any, ...]:
+        """Return an observation, a state, a reward, any flags that end the episode, and one thing more."""
+
+
+class Steps(NamedTuple):
+    observations: Tree
+    actions: jax.Array
+    rewards: jax.Array  # discounted to the episode's start, and 0 after its end
+    running: jax.Array
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    network: Task
+    actions: Actions
+    environment: Environment
+    horizon: int
+    discount: float
+
+    @standard_promotion()
+    def play(self, weights: Weights, x: Tree, attempt: int) -> Steps:
+        """Play one example. Another `attempt` has other draws of the actions, in the same world."""
+        start, world, choices = jax.random.split(jax.random.wrap_key_data(x["key"], impl="threefry2x32"), 3)
+
+        def step(carry: tuple[Tree, Any, jax.Array], keys: tuple[jax.Array, jax.Array]) -> Any:
+            observation, state, running = carry
+            action = self.actions.draw(keys[1], self.network.apply(weights, observation))
+            following, state, reward, *ends, _ = self.environment.step(keys[0], state, action, x["scenario"])
+            goes_on = running & ~jnp.any(jnp.array(ends))
+            # What follows the end may not be finite, and would spoil the gradient.
+            kept = jax.tree.map(lambda new, old: jnp.where(goes_on, new, old), following, observation)
+            reward = jnp.where(running, jnp.float32(reward).reshape(()), 0)
+            return (kept, state, goes_on), Steps(observation, action, reward, running)
+
+        keys = tuple(jax.random.split(key, self.horizon) for key in (world, jax.random.fold_in(choices, attempt)))
+        _, steps = jax.lax.scan(step, (*self.environment.reset(start, x["scenario"]), jnp.bool_(True)), keys)
+        return steps._replace(rewards=steps.rewards * np.float32(self.discount ** np.arange(self.horizon)))
+
+    @standard_promotion()
+    def slope(self, weights: Weights, x: Tree, first: Steps) -> Weights:
+        """Estimate the return's gradient by REINFORCE on two attempts, each the other's baseline."""
+        second = self.play(weights, x, 1)
+        advantages = jax.lax.cumsum(first.rewards - second.rewards, reverse=True) / 2
+
+        def scores(weights: Weights, steps: Steps) -> jax.Array:
+            outputs = jax.vmap(self.network.apply, (None, 0))(weights, steps.observations)
+            return jnp.where(steps.running, jax.vmap(self.actions.log_likelihood)(outputs, steps.actions), 0)
+
+        return jax.grad(lambda w: jnp.vdot(advantages, scores(w, first) - scores(w, second)))(weights)
+
+    def returns(self) -> Apply:
+        """Return the function from weights and an example to its return, whose gradient is `slope`.
+
+        Rounding can change an action, and with it the whole gradient, so its norm cannot be relied on. A
+        proved prior refuses any `custom_vjp`, and so refuses this one.
+        """
+
+        def forward(weights: Weights, x: Tree) -> tuple[jax.Array, Any]:
+            steps = self.play(weights, x, 0)
+            return steps.rewards.sum(keepdims=True), (weights, x, steps)
+
+        def backward(kept: Any, cotangent: jax.Array) -> tuple[Weights, None]:
+            return jax.tree.map(lambda leaf: cotangent[0] * leaf, self.slope(*kept)), None
+
+        total = jax.custom_vjp(lambda weights, x: forward(weights, x)[0])
+        total.defvjp(forward, backward)
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes(ReturnProblem):
+    """A problem that can play the certified policy, and so can see it break the lowest limit."""
+
+    def assess(self, prior: Prior, posterior: Fitted, **options: Any) -> ReturnResult:
+        result = super().assess(prior, posterior, **options)
+        scaled = draw_outputs(self.task, self.sample.x, result.policy.posterior, stream(0, "limits"))
+        self.limits.require_above(self.limits.low + self.limits.span * scaled[:, 0].astype(np.float64))
+        return result
+
+
+def episodes(
+    policy: Any,
+    environment: Environment,
+    scenarios: int | Tree,
+    *,
+    horizon: int,
+    limits: tuple[float, float],
+    discount: float = 1.0,
+    noise: float | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Episodes:
+    """Return the problem of bounding a policy's expected return from episodes in a simulator.
+
+    Args:
+        policy: A model, as for `sp.models.task`, from one observation to a logit for each action.
+        environment: It has `reset(key, scenario)` and `step(key, state, action, scenario)`, as in gymnax.
+        scenarios: A pytree with a row for each episode, drawn i.i.d., such as a batch of gymnax's parameters.
+            Or the number of episodes, and then each scenario is None.
+        horizon: The most steps that an episode takes.
+        limits: The lowest return that is possible, and the highest that counts.
+        discount: Of each step's reward.
+        noise: For real actions, their standard deviation around the policy's outputs.
+        seed: Fixes the initial weights and the episodes' random numbers.
+        **options: As for `sp.models.task`, such as `params`, `weights` and `trainable`.
+
+    Returns:
+        A problem with a `task` and a `sample` for `sp.priors`, and the methods `train` and `assess`.
+    """
+    check_count(1, horizon=horizon)
+    check_unit(discount=discount)
+    span, sample = Range.of(limits), _sample(scenarios, seed)
+    network = network_of(policy, _first_observation(environment, sample), seed, options)
+    actions = actions_of(count_outputs(network), noise)
+    total = Simulator(network, actions, environment, horizon, discount).returns()
+
+    def scaled(weights: Weights, x: Tree) -> jax.Array:
+        return (total(weights, x) - span.low) / span.span
+
+    text = f"the return is that of this simulator, over at most {horizon} steps with discount {discount:g}"
+    task = task_around(network, sample, scaled, _shortfall, Premise("simulator", "stated", text), span.premise)
+    return Episodes(task, sample, network, actions, span)
+
+
+def _shortfall(outputs: jax.Array, y: jax.Array) -> jax.Array:
+    return 1 - outputs[0]
+
+
+def _sample(scenarios: int | Tree, seed: int) -> Sample:
+    """An episode has no label, so y has no columns."""
+    rows = None if np.isscalar(scenarios) else as_tree(scenarios)
+    count: Any = scenarios if rows is None else max(np.shape(leaf)[:1] for leaf in jax.tree.leaves(rows))
+    count = np.prod(count).item()
+    check_count(FEWEST_EXAMPLES, scenarios=count)
+    keys = jax.random.key_data(jax.random.split(stream(seed, "episodes"), int(count)))
+    x = jax.tree.map(np.asarray, {"key": keys, "scenario": rows})
+    return checked_rows(Sample(x, np.zeros((len(keys), 0), np.float32)))
+
+
+@standard_promotion()
+def _first_observation(environment: Environment, sample: Sample) -> Tree:
+    """Return one row of zeros in the form of an observation, or refuse the environment."""
+    try:
+        observation, _ = jax.eval_shape(environment.reset, stream(0, "shapes"), take(sample.x, 0)["scenario"])
+    except Exception as error:  # the user's own code
+        raise ValueError(
+            "the environment needs reset(key, scenario) and step(key, state, action, scenario) in JAX, as in "
+            f"gymnax; for any other, log its episodes and use sp.reinforcement.logged ({error})"
+        ) from error
+    return jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape), leaf.dtype), observation)
