@@ -138,14 +138,16 @@ def on_values(plan: Plan, repeats: int) -> Iterator[Coverage | Comparison]:
     prior = priors.data_free(problem.task, problem.sample, sigma=1e-3)
     result = problem.assess(prior, problem.least_squares(prior), delta=plan.delta, draws=10 * _ROLLOUTS)
     error = float(np.mean(result.values(starts, 0) ** 2))
-    yield Comparison("policy evaluation, kappa = 1", "a start that is left", result.bound, error, role="control")
+    yield Comparison(
+        "policy evaluation, kappa = 1", "a start that is left", result.bound, error, role="control"
+    )
 
 
 def _priors(problem: ReturnProblem, seed: int, is_provable: bool, full: bool) -> dict[str, priors.Prior]:
     task, sample = problem.task, problem.sample
     centre = partial(_memorised, task)
     made = {
-        "cross-fit": priors.unseen(centre, sample, sigma=_WIDTH, scale=0.03, seed=seed),
+        "cross-fit": priors.unseen(centre, sample, sigma=_WIDTH, scale=0.15, seed=seed).closed(),
         "shards": priors.shards(centre, sample, shards=2, clip=_WIDTH / 4, sigma=_WIDTH, seed=seed),
         "sensitivity 0": priors.stable(centre, sample, sensitivity=0, sigma=_WIDTH),
     }

@@ -6,6 +6,7 @@ from stable_priors.checks import policies, tables
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Finding
 
+NOISE = {"episodes": policies.guesses, "logged": policies.logged_guesses}
 _FEWEST_REPEATS = 4  # that can catch a control
 
 
@@ -15,6 +16,6 @@ def check(plan: Plan) -> Iterator[Finding]:
     yield from tables.on_many_actions(plan)
     yield from tables.on_a_bandit(plan, repeats)
     yield from policies.on_agreement(plan, repeats)
-    yield from policies.on_pure_noise(plan, repeats, "episodes", policies.guesses)
-    yield from policies.on_pure_noise(plan, repeats, "logged", policies.logged_guesses)
+    for name, draw in NOISE.items():
+        yield from policies.on_pure_noise(plan, repeats, name, draw)
     yield from policies.on_values(plan, repeats)

@@ -36,7 +36,9 @@ def on_the_chain(plan: Plan, repeats: int) -> Iterator[Coverage]:
             error = np.abs(free.posterior.draw(500, source) - optimal).max((1, 2)).mean()
             rows.append((0.0, error / sample.largest, free.certificate.bound))
         best = certify_finite(1 - processes.episode_returns(_EPISODES, source), delta=plan.delta, g=0)
-        found.append([*rows, (best.certificate.risk.mean, 1 - best.posterior @ returns, best.certificate.bound)])
+        found.append(
+            [*rows, (best.certificate.risk.mean, 1 - best.posterior @ returns, best.certificate.bound)]
+        )
     statements = "model-based", "model-free, any table", "model-free", "episodes, 64 policies"
     for statement, columns in zip(statements, np.transpose(found, (1, 2, 0)), strict=True):
         yield Coverage.of(statement, "the chain", "certified", plan.delta, *columns)

@@ -22,7 +22,9 @@ class Range(NamedTuple):
     @classmethod
     def of(cls, limits: Any) -> Self:
         if np.shape(limits) != (2,) or not -math.inf < limits[0] < limits[1] < math.inf:
-            raise ValueError(f"limits must be the lowest return and a higher one, both finite, got {limits!r}")
+            raise ValueError(
+                f"limits must be the lowest return and a higher one, both finite, got {limits!r}"
+            )
         return cls(*map(float, limits))
 
     @property
@@ -71,5 +73,9 @@ def as_indices(values: ArrayLike, count: int, name: str) -> NDArray[np.int32]:
 
 def logging_premises(limits: Range, estimated: bool) -> tuple[Premise, ...]:
     if estimated:
-        return Premise("propensities", "measured", f"{_LOGGING}, though they are estimates"), _CAP, limits.premise
+        return (
+            Premise("propensities", "measured", f"{_LOGGING}, though they are estimates"),
+            _CAP,
+            limits.premise,
+        )
     return Premise("propensities", "stated", _LOGGING), _CAP, limits.premise

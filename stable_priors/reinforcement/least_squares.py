@@ -19,7 +19,9 @@ _ROWS_AT_ONCE = 4096
 _LOG_RIDGES = (-25.0, 5.0)  # relative to the features' mean square
 
 
-def least_squares_td(network: Task, sample: Sample, largest: float, prior: Prior, log_delta: float) -> Gaussian:
+def least_squares_td(
+    network: Task, sample: Sample, largest: float, prior: Prior, log_delta: float
+) -> Gaussian:
     """Return the posterior with the least bound on the unclipped loss, among one for each ridge r.
 
     With features phi, their temporal differences psi, and the errors e at the prior's centre:

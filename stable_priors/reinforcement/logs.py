@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from stable_priors._runtime.weights import Weights
 from stable_priors.bounds.numerics import check_positive
-from stable_priors.data.sample import Sample
 from stable_priors.data.trees import Tree, as_tree, map_leaves, take
 from stable_priors.methods.returns import Range, as_indices, log_propensities, logging_premises
 from stable_priors.reinforcement.actions import actions_of
 from stable_priors.reinforcement.policies import ReturnProblem
-from stable_priors.reinforcement.problem import count_outputs, network_of, task_around
+from stable_priors.reinforcement.problem import count_outputs, network_of, task_around, unlabelled
 
 
 def logged(
@@ -72,20 +71,27 @@ def logged(
 
         steps = x["observations"], x["actions"]
         if len(x["taken"]) == 1:  # so that a dense layer's noise is drawn in its outputs
-            return of_step(*take(steps, 0))[None]
-        return jnp.sum(jax.vmap(of_step)(*steps), where=x["taken"], keepdims=True)
+            return of_step(*take(steps, 0))
+        return jnp.sum(jax.vmap(of_step)(*steps), where=x["taken"])
+
+    def weighted(weights: Weights, x: Tree) -> jax.Array:
+        """Return the return times ratio / cap, which is kept finite, and then the return alone."""
+        share = jnp.exp(jnp.minimum(log_likelihood(weights, x) - x["at_cap"], 1))
+        return jnp.stack([x["return"] * share, x["return"]])
 
     x = map_leaves(laid_out, {"observations": seen, "actions": kind.checked(chosen)})
     x["taken"] = taken.reshape(len(taken), -1)
     logging = laid_out(log_propensities(chances, kind.largest_propensity)).sum(1, where=x["taken"])
-    sample = Sample(x, np.stack([span.scaled(returns), logging + math.log(cap)], 1).astype(np.float32))
-    task = task_around(network, sample, log_likelihood, _shortfall, *logging_premises(span, estimated))
+    x |= {"return": np.float32(span.scaled(returns)), "at_cap": np.float32(logging + math.log(cap))}
+    sample = unlabelled(x)
+    task = task_around(network, sample, weighted, _shortfall, *logging_premises(span, estimated))
     return ReturnProblem(task, sample, network, kind, span, float(cap))
 
 
 def _shortfall(outputs: jax.Array, y: jax.Array) -> jax.Array:
-    """1 - return min(ratio, cap) / cap, where y is the return and the log-likelihood that reaches the cap."""
-    return 1 - y[0] * jnp.exp(jnp.minimum(outputs[0] - y[1], 0))
+    """1 - return min(ratio, cap) / cap. With the kink in the loss, a proved prior's clip allows for it."""
+    weighted, whole = outputs
+    return 1 - jnp.where(weighted <= whole, weighted, whole)
 
 
 def _steps_taken(log: tuple[Any, ...], rows: tuple[int, ...], lengths: ArrayLike | None) -> NDArray[np.bool_]:

@@ -48,7 +48,9 @@ class Policy:
         weights, steps = self.weights(weights_key), itertools.count()
 
         def act(observation: Tree) -> Any:
-            return np.asarray(self.act(weights, as_tree(observation), jax.random.fold_in(key, next(steps))))[()]
+            return np.asarray(self.act(weights, as_tree(observation), jax.random.fold_in(key, next(steps))))[
+                ()
+            ]
 
         return act
 

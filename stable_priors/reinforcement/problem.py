@@ -14,6 +14,7 @@ from stable_priors.data.sample import Sample
 from stable_priors.data.trees import Tree
 from stable_priors.distributions.protocols import Fitted
 from stable_priors.models.building import task as task_of
+from stable_priors.models.fitting import checked_rows
 from stable_priors.models.inputs import Signature, example_of
 from stable_priors.models.losses import Loss
 from stable_priors.models.tasks import Apply, Task
@@ -66,11 +67,16 @@ def network_of(model: Any, observations: Tree, seed: int, options: dict[str, Any
 
 
 def task_around(network: Task, sample: Sample, apply: Apply, loss: Loss, *premises: Premise) -> Task:
-    """Return the task that has the network's weights, and gives `loss(apply(weights, x), y)` on this sample."""
+    """Return the task that has the network's weights, and whose loss is `loss(apply(weights, x), y)`."""
     form = {"shape": (), "inputs": Signature.of(example_of(sample.x)), "targets": sample.y.shape[1:]}
     task = replace(network, apply=apply, loss=loss, premises=(*network.premises, *premises), **form)
     task.require_fits(sample)
     return task.sealed()
+
+
+def unlabelled(x: Tree) -> Sample:
+    """Return examples whose loss needs no label, so that y has no columns."""
+    return checked_rows(Sample(x, np.zeros((len(jax.tree.leaves(x)[0]), 0), np.float32)))
 
 
 def count_outputs(network: Task) -> int:

@@ -1,5 +1,6 @@
-"""Episodes as examples. Each is a scenario with all its random numbers, on which any policy can be replayed."""
+"""Episodes as examples. Each is a scenario with all its random numbers, so any policy can replay it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -18,12 +19,11 @@ from stable_priors.distributions.protocols import Fitted
 from stable_priors.evaluation.risk import draw_outputs
 from stable_priors.methods.returns import Range
 from stable_priors.models.architectures import standard_promotion
-from stable_priors.models.fitting import checked_rows
 from stable_priors.models.tasks import Apply, Task
 from stable_priors.priors.prior import Prior
 from stable_priors.reinforcement.actions import Actions, actions_of
 from stable_priors.reinforcement.policies import ReturnProblem, ReturnResult
-from stable_priors.reinforcement.problem import count_outputs, network_of, task_around
+from stable_priors.reinforcement.problem import count_outputs, network_of, task_around, unlabelled
 
 
 class Environment(Protocol):
@@ -33,7 +33,7 @@ class Environment(Protocol):
         """Return the first observation and state."""
 
     def step(self, key: jax.Array, state: Any, action: Any, scenario: Any, /) -> tuple[Any, ...]:
-        """Return an observation, a state, a reward, any flags that end the episode, and one thing more."""
+        """Return an observation, a state, a reward, any flags that end the episode, and perhaps a dict."""
 
 
 class Steps(NamedTuple):
@@ -59,14 +59,17 @@ class Simulator:
         def step(carry: tuple[Tree, Any, jax.Array], keys: tuple[jax.Array, jax.Array]) -> Any:
             observation, state, running = carry
             action = self.actions.draw(keys[1], self.network.apply(weights, observation))
-            following, state, reward, *ends, _ = self.environment.step(keys[0], state, action, x["scenario"])
+            following, state, reward, *rest = self.environment.step(keys[0], state, action, x["scenario"])
+            ends = [flag for flag in rest if not isinstance(flag, Mapping | None)]
             goes_on = running & ~jnp.any(jnp.array(ends))
             # What follows the end may not be finite, and would spoil the gradient.
             kept = jax.tree.map(lambda new, old: jnp.where(goes_on, new, old), following, observation)
             reward = jnp.where(running, jnp.float32(reward).reshape(()), 0)
             return (kept, state, goes_on), Steps(observation, action, reward, running)
 
-        keys = tuple(jax.random.split(key, self.horizon) for key in (world, jax.random.fold_in(choices, attempt)))
+        keys = tuple(
+            jax.random.split(key, self.horizon) for key in (world, jax.random.fold_in(choices, attempt))
+        )
         _, steps = jax.lax.scan(step, (*self.environment.reset(start, x["scenario"]), jnp.bool_(True)), keys)
         return steps._replace(rewards=steps.rewards * np.float32(self.discount ** np.arange(self.horizon)))
 
@@ -144,15 +147,21 @@ def episodes(
     check_count(1, horizon=horizon)
     check_unit(discount=discount)
     span, sample = Range.of(limits), _sample(scenarios, seed)
-    network = network_of(policy, _first_observation(environment, sample), seed, options)
+    first = take(sample.x, 0)
+    (observation,) = _shapes(lambda x: environment.reset(stream(0, "shapes"), x["scenario"])[:1], first)
+    zeros = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape), leaf.dtype), observation)
+    network = network_of(policy, zeros, seed, options)
     actions = actions_of(count_outputs(network), noise)
     total = Simulator(network, actions, environment, horizon, discount).returns()
+    _shapes(total, network.initial, first)
 
     def scaled(weights: Weights, x: Tree) -> jax.Array:
         return (total(weights, x) - span.low) / span.span
 
     text = f"the return is that of this simulator, over at most {horizon} steps with discount {discount:g}"
-    task = task_around(network, sample, scaled, _shortfall, Premise("simulator", "stated", text), span.premise)
+    task = task_around(
+        network, sample, scaled, _shortfall, Premise("simulator", "stated", text), span.premise
+    )
     return Episodes(task, sample, network, actions, span)
 
 
@@ -161,24 +170,20 @@ def _shortfall(outputs: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _sample(scenarios: int | Tree, seed: int) -> Sample:
-    """An episode has no label, so y has no columns."""
-    rows = None if np.isscalar(scenarios) else as_tree(scenarios)
-    count: Any = scenarios if rows is None else max(np.shape(leaf)[:1] for leaf in jax.tree.leaves(rows))
-    count = np.prod(count).item()
+    rows = None if np.isscalar(scenarios) else jax.tree.map(np.atleast_1d, as_tree(scenarios))
+    count: Any = scenarios if rows is None else max(map(len, jax.tree.leaves(rows)), default=0)
     check_count(FEWEST_EXAMPLES, scenarios=count)
     keys = jax.random.key_data(jax.random.split(stream(seed, "episodes"), int(count)))
-    x = jax.tree.map(np.asarray, {"key": keys, "scenario": rows})
-    return checked_rows(Sample(x, np.zeros((len(keys), 0), np.float32)))
+    return unlabelled(jax.device_get({"key": keys, "scenario": rows}))
 
 
 @standard_promotion()
-def _first_observation(environment: Environment, sample: Sample) -> Tree:
-    """Return one row of zeros in the form of an observation, or refuse the environment."""
+def _shapes(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Trace a function that calls the environment, or refuse the environment."""
     try:
-        observation, _ = jax.eval_shape(environment.reset, stream(0, "shapes"), take(sample.x, 0)["scenario"])
+        return jax.eval_shape(function, *arguments)
     except Exception as error:  # the user's own code
         raise ValueError(
             "the environment needs reset(key, scenario) and step(key, state, action, scenario) in JAX, as in "
             f"gymnax; for any other, log its episodes and use sp.reinforcement.logged ({error})"
         ) from error
-    return jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape), leaf.dtype), observation)

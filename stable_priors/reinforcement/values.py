@@ -55,7 +55,7 @@ class Bootstrap:
         check_count(1, steps=self.steps)
         if not 1 <= self.kappa < self.discount**-2:
             raise ValueError(
-                f"kappa must be at least 1 and below 1 / discount^2, got {self.kappa}; whole episodes need none"
+                f"kappa must be at least 1 and below 1 / discount^2, got {self.kappa}; or use whole episodes"
             )
 
     @property
@@ -195,8 +195,12 @@ def policy_evaluation(
         return first - x["discount"] * value(weights, x["last"]) if bootstrap else first
 
     within = Premise("largest-value", "stated", f"every value and every target lies in [0, {largest:g}]")
-    task = task_around(network, sample, difference, _squared, bootstrap.premise if bootstrap else _WHOLE, within)
-    return PolicyEvaluation(task, sample, network, largest, bootstrap.contraction if bootstrap else 0.0, mixing)
+    task = task_around(
+        network, sample, difference, _squared, bootstrap.premise if bootstrap else _WHOLE, within
+    )
+    return PolicyEvaluation(
+        task, sample, network, largest, bootstrap.contraction if bootstrap else 0.0, mixing
+    )
 
 
 def _squared(outputs: jax.Array, y: jax.Array) -> jax.Array:
@@ -215,8 +219,8 @@ def _sample(states: Tree, returns: NDArray[np.float64], bootstrap: Bootstrap | N
         discounts += np.where(bootstrap.ended, 0, bootstrap.discount**bootstrap.steps)
     if (bad := np.flatnonzero(~((returns >= 0) & (returns + discounts <= 1 + _ROUNDING)))).size:
         raise ValueError(
-            f"the target of rollout {bad[0]} can leave the range from 0 to largest; shift the rewards so that "
-            "none is negative, or raise largest"
+            f"the target of rollout {bad[0]} can leave the range from 0 to largest; shift the rewards so "
+            "that none is negative, or raise largest"
         )
     x = {"first": states, "last": last, "discount": discounts.astype(np.float32)}
     return Sample(x, returns.astype(np.float32))

@@ -1,4 +1,4 @@
-"""Milani Fard and Pineau's model-based bound: choose among policies by their values in the empirical model."""
+"""Milani Fard and Pineau's model-based bound: choose among policies by their empirical values."""
 
 import math
 from dataclasses import dataclass

@@ -136,9 +136,13 @@ def certify_model_free(
 
     def objective(point: Real) -> float:
         tables = between(point).draw(_TRAINING_DRAWS, generator(seed, "posterior"))
-        return float(rule.bound(risk(tables), Terms(between(point).kl(centre)), ledger.log_delta(rule.events)))
+        return float(
+            rule.bound(risk(tables), Terms(between(point).kl(centre)), ledger.log_delta(rule.events))
+        )
 
-    posterior = between(minimize(objective, [0, -3], method="Nelder-Mead", bounds=[(0, 1), (_NARROWEST, 0)]).x)
+    posterior = between(
+        minimize(objective, [0, -3], method="Nelder-Mead", bounds=[(0, 1), (_NARROWEST, 0)]).x
+    )
     source, counts = generator(seed, "risk"), np.diff([*range(0, draws, _DRAWS_AT_ONCE), draws])
     mean = float(np.average([risk(posterior.draw(count, source)) for count in counts], weights=counts))
     premises = (*transitions.premises, _UNSEEN)
