@@ -32,6 +32,7 @@ def mean_rewards(contexts, actions):
     return np.where(actions == contexts[:, :5].argmax(1), 0.8, 0.3)
 
 
+source = np.random.default_rng(1)
 contexts, fresh = source.standard_normal((2, 20_000, 10), np.float32)
 actions = source.integers(5, size=20_000)
 rewards = source.random(20_000) < mean_rewards(contexts, actions)

@@ -79,7 +79,8 @@ def on_pure_noise(
     plan: Plan, repeats: int, name: str, draw: Callable[[np.random.Generator], ReturnProblem]
 ) -> Iterator[Coverage]:
     """Each posterior sits at its prior's centre, which memorises what it sees. The risk is 1 - the return."""
-    source, found = generator(plan.seed, f"check {name}"), {}
+    source = generator(plan.seed, f"check {name}")
+    found: dict[str, list[tuple[float, ...]]] = {}
     first = draw(source)  # its task serves every sample, and so is compiled once
     for seed in range(repeats):
         problem = replace(first, sample=draw(source).sample)
@@ -88,7 +89,7 @@ def on_pure_noise(
             posterior = Gaussian(centre, jax.tree.map(lambda _: np.float32(_WIDTH), centre))
             result = problem.assess(prior, posterior, delta=plan.delta, draws=_DRAWS, seed=seed)
             estimate = result.limits.lower_bound(result.certificate.risk.mean, result.cap)
-            found[statement] = [*found.get(statement, []), (1 - estimate, 0.5, 1 - result.bound)]
+            found.setdefault(statement, []).append((1 - estimate, 0.5, 1 - result.bound))
     for statement, rows in found.items():
         role: Role = "control" if statement == "sensitivity 0" else "certified"
         yield Coverage.of(f"{name}, {statement}", "pure noise", role, plan.delta, *np.transpose(rows))
@@ -119,7 +120,7 @@ def on_values(plan: Plan, repeats: int) -> Iterator[Coverage | Comparison]:
 
     def draw() -> PolicyEvaluation:
         rollouts = processes.rollouts(_ROLLOUTS, _STEPS, source)
-        return policy_evaluation(table, **rollouts, integers=True, **starting_at(np.full(len(truth), 2.5)))
+        return policy_evaluation(table, **rollouts, **starting_at(np.full(len(truth), 2.5)))
 
     first = draw()
     for seed in range(repeats):
@@ -133,8 +134,8 @@ def on_values(plan: Plan, repeats: int) -> Iterator[Coverage | Comparison]:
 
     # State 0 leads to state 1, which holds. Nothing pays, yet the values (4, 5) have no temporal difference.
     starts = np.zeros(_ROLLOUTS, int)
-    options = {"largest": 5, "bootstrap": Bootstrap(starts + 1, 0.8, 1, kappa=1), "integers": True}
-    problem = policy_evaluation(table, starts, starts, **options, **starting_at([4, 5]))
+    bootstrap = Bootstrap(starts + 1, 0.8, 1, kappa=1)
+    problem = policy_evaluation(table, starts, starts, largest=5, bootstrap=bootstrap, **starting_at([4, 5]))
     prior = priors.data_free(problem.task, problem.sample, sigma=1e-3)
     result = problem.assess(prior, problem.least_squares(prior), delta=plan.delta, draws=10 * _ROLLOUTS)
     error = float(np.mean(result.values(starts, 0) ** 2))
@@ -147,7 +148,7 @@ def _priors(problem: ReturnProblem, seed: int, is_provable: bool, full: bool) ->
     task, sample = problem.task, problem.sample
     centre = partial(_memorised, task)
     made = {
-        "cross-fit": priors.unseen(centre, sample, sigma=_WIDTH, scale=0.15, seed=seed).closed(),
+        "cross-fit": priors.unseen(centre, sample, sigma=_WIDTH, scale=0.08, seed=seed).closed(),
         "shards": priors.shards(centre, sample, shards=2, clip=_WIDTH / 4, sigma=_WIDTH, seed=seed),
         "sensitivity 0": priors.stable(centre, sample, sensitivity=0, sigma=_WIDTH),
     }

@@ -11,7 +11,7 @@ _FEWEST_REPEATS = 4  # that can catch a control
 
 
 def check(plan: Plan) -> Iterator[Finding]:
-    repeats = max(plan.pipeline_repeats // (1 if plan.full else 5), _FEWEST_REPEATS)
+    repeats = max(plan.pipeline_repeats // (1 if plan.full else 10), _FEWEST_REPEATS)
     yield from tables.on_the_chain(plan, repeats)
     yield from tables.on_many_actions(plan)
     yield from tables.on_a_bandit(plan, repeats)

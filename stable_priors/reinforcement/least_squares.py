@@ -40,7 +40,7 @@ def least_squares_td(
         ridge = np.exp(log_ridge) * (curvature.mean() + 1e-30)
         move = np.linalg.solve(cross[:-1, :-1] + ridge * np.eye(count), cross[:-1, -1])
         variances, errors = prior.sigma**2 * ridge / (ridge + curvature), np.append(-move, 1)
-        parts = (unravel(part.astype(np.float32)) for part in (flatten(centre) + move, np.sqrt(variances)))
+        parts = (unravel(jnp.float32(part)) for part in (flatten(centre) + move, np.sqrt(variances)))
         return Gaussian(*parts), float(np.clip(errors @ squares @ errors + variances @ curvature, 0, 1))
 
     def bound(log_ridge: float) -> float:

@@ -56,7 +56,7 @@ class Simulator:
         """Play one example. Another `attempt` has other draws of the actions, in the same world."""
         start, world, choices = jax.random.split(jax.random.wrap_key_data(x["key"], impl="threefry2x32"), 3)
 
-        def step(carry: tuple[Tree, Any, jax.Array], keys: tuple[jax.Array, jax.Array]) -> Any:
+        def step(carry: tuple[Tree, Any, jax.Array], keys: tuple[jax.Array, ...]) -> Any:
             observation, state, running = carry
             action = self.actions.draw(keys[1], self.network.apply(weights, observation))
             following, state, reward, *rest = self.environment.step(keys[0], state, action, x["scenario"])
