@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from stable_priors import bounds, data, models, posterior, priors
+    from stable_priors import bounds, data, models, posterior, priors, reinforcement
     from stable_priors.api.certifying import certify
     from stable_priors.api.comparing import compare
     from stable_priors.api.measuring import measure_stability
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from stable_priors.sweeps.table import load_sweep
 
 # Imported on first use, so that the bounds and the command line's help do not wait for JAX.
-_PACKAGES = ("bounds", "data", "models", "posterior", "priors")
+_PACKAGES = ("bounds", "data", "models", "posterior", "priors", "reinforcement")
 _METHODS = ("learners",)
 _HOMES = {
     "Certificate": "certificate",
@@ -103,6 +103,7 @@ __all__ = [
     "plot_training",
     "posterior",
     "priors",
+    "reinforcement",
     "sweep",
     "verify",
 ]

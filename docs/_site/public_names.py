@@ -13,6 +13,7 @@ import griffe
 MODULES = [
     "stable_priors",
     *(f"stable_priors.{name}" for name in ("bounds", "data", "models", "priors", "posterior")),
+    "stable_priors.reinforcement",
 ]
 
 

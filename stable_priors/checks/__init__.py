@@ -28,6 +28,7 @@ PARTS = (
     "margins",
     "pac",
     "regression",
+    "reinforcement",
 )
 
 
