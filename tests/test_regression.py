@@ -17,6 +17,7 @@ from stable_priors.checks.regression import sensitivities
 from stable_priors.cli import main
 from stable_priors.data.datasets import load_dataset
 from stable_priors.data.targets import Scaling, look_measured
+from stable_priors.exports.standalone import Predictor
 from stable_priors.models.losses import CappedError
 from stable_priors.pipeline.problem import prepare
 from stable_priors.pipeline.request import Request
@@ -26,7 +27,7 @@ from stable_priors.pipeline.user_code import gather
 from stable_priors.priors.constructors import provable
 from stable_priors.runs.certificates import problem_of
 from stable_priors.settings.config import as_tables, configure
-from stable_priors.settings.tables import DataSettings
+from stable_priors.settings.tables import DataSettings, ModelSettings
 from tests.small import flags
 
 ORIGIN, CAP = 1.7e9, 30.0  # float32 counts in steps of 128 here
@@ -80,9 +81,31 @@ def test_the_scaling_is_robust(y, origin, unit):
     assert unit / 2**0.25 < scaling.unit < unit * 2**0.25
 
 
-def test_outputs_are_converted_in_numpy_and_under_jit():
-    outputs, convert = np.array([-1, 0.5], np.float32), Scaling(100.0, 4.0).in_units
-    assert convert(outputs).tolist() == jax.jit(convert)(outputs).tolist() == [96, 102]
+def test_outputs_are_converted_in_float64():
+    assert Scaling(1.7e9, 2.0).in_units(jnp.array([0.5], jnp.float32)).tolist() == [1_700_000_001]
+
+
+def test_a_cap_beyond_unscaled_float32_is_refused():
+    with pytest.raises(ValueError, match="scale_targets"):
+        CappedError.of(ModelSettings(loss="absolute", loss_cap=1e24), 1.0)
+
+
+def test_an_export_keeps_a_far_origin_out_of_its_program(tmp_path):
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    y = 1.7e9 + 5 * x[:, 0]
+    result = sp.certify(
+        "linear",
+        x,
+        y,
+        loss="absolute",
+        loss_cap=10,
+        prior="hold-out",
+        config={"prior": {"steps": 64, "learning_rate": 1}},
+    )
+    sp.export(result, tmp_path)
+    shipped = Predictor(tmp_path)
+    assert list(shipped.run(x)) == ["outputs"]
+    assert np.abs(shipped.predict(x) - y).clip(max=10).mean() / 10 < result.certificate.bound < 0.5
 
 
 @pytest.mark.parametrize("features", ["auto", "none"])

@@ -157,7 +157,7 @@ def _holds_only_numbers(inputs: Inputs) -> bool:
 
 def _labels(problem: Problem, y: Any) -> Any:
     if problem.scaling:
-        return problem.scaling.in_units(np.asarray(y, np.float64))
+        return problem.scaling.in_units(y)
     return labels_of(y, problem.classes) if len(problem.classes) else y
 
 

@@ -24,6 +24,7 @@ class Command:
 
     def run(self) -> int:
         from stable_priors.exports.writing import export
+        from stable_priors.pipeline.summary import guarantee
         from stable_priors.report.progress import progress_bars
         from stable_priors.runs.opening import new_rows, open_run
 
@@ -33,8 +34,9 @@ class Command:
             x = new_rows(result, self.data).x if self.data else None
             check = export(result, self.out, x=x)["export"]["check"]
         print(printable(f"Export: {self.out}"))
+        print(guarantee(result))
         print(
-            f"On this {check['platform'].upper()}, its program gives the certified prediction for "
+            f"On this {check['platform'].upper()}, its program gives the run's prediction for "
             f"{check['rows'] - check['ties']:,} of {check['rows']:,} rows tried."
             + (" The rest are ties, to within rounding." if check["ties"] else "")
         )

@@ -44,9 +44,9 @@ class Scaling:
         """Return targets as the model is to give them. Each depends on itself alone."""
         return np.clip((y - self.origin) / self.unit, -_FARTHEST, _FARTHEST).astype(np.float32)
 
-    def in_units(self, outputs: Any) -> Any:
-        """Return a model's outputs in the target's units, as a NumPy or JAX array of their own dtype."""
-        return self.origin + self.unit * outputs
+    def in_units(self, outputs: Any) -> NDArray[np.float64]:
+        """Return a model's outputs in the target's units. Float32 would blur a far origin."""
+        return self.origin + self.unit * np.asarray(outputs, np.float64)
 
 
 def as_targets(y: Any, name: str = "y") -> NDArray[np.float64]:

@@ -14,7 +14,6 @@ from stable_priors.data.arranging import arranged
 from stable_priors.data.forms import Form
 from stable_priors.data.trees import Tree
 from stable_priors.exports.interface import Interface, argument_of
-from stable_priors.exports.standalone import in_units
 from stable_priors.models.architectures import Arrays
 from stable_priors.pipeline.result import Result
 
@@ -30,6 +29,8 @@ def program_of(result: Result, interface: Interface) -> tuple[jax.export.Exporte
 
     def predict(weights: Arrays, x: Any) -> dict[str, jax.Array]:
         outputs = jax.vmap(call, (None, 0))(weights | keys, _features(result, interface, x))
+        if interface["scaling"]:  # float32 cannot hold a far origin, so the caller adds it
+            return {"outputs": outputs}
         return {"predictions": _predictions(result, interface, outputs), "outputs": outputs}
 
     try:
@@ -44,12 +45,10 @@ def program_of(result: Result, interface: Interface) -> tuple[jax.export.Exporte
 
 
 def _predictions(result: Result, interface: Interface, outputs: jax.Array) -> Any:
-    """Return class indices, or targets in their own units, or what a user's own loss takes."""
+    """Return class indices, or what a user's own loss takes."""
     task = result._task
     if interface["classes"]:
         return outputs.reshape(outputs.shape[0], *task.targets, -1).argmax(-1)
-    if interface["scaling"]:
-        return in_units(outputs, **interface["scaling"])
     return result.data.predictions(task, outputs)  # type: ignore[arg-type]
 
 

@@ -41,14 +41,14 @@ class Predictor:
         """Return labels for raw inputs, or targets in their own units, or what a user's own loss takes."""
         return self.answers(**self.run(x))
 
-    def answers(self, predictions: NDArray[Any], outputs: NDArray[Any]) -> NDArray[Any]:
-        """Turn class indices into labels. Targets are scaled again in float64, which holds a far origin."""
+    def answers(self, outputs: NDArray[Any], predictions: Any = None) -> NDArray[Any]:
+        """Turn class indices into labels. Targets get their units in float64, which holds a far origin."""
         if scaling := self.interface["scaling"]:
-            return in_units(outputs.astype(np.float64), **scaling)
+            return scaling["origin"] + scaling["unit"] * outputs[:, 0].astype(np.float64)
         return np.array(classes)[predictions] if (classes := self.interface["classes"]) else predictions
 
     def run(self, x: Any) -> dict[str, NDArray[Any]]:
-        """Return the program's `predictions` and `outputs` for raw inputs, a batch at a time."""
+        """Return the program's `outputs` and any `predictions` for raw inputs, a batch at a time."""
         inputs = self.inputs(x)
         counts = {len(leaf) for leaf in jax.tree.leaves(inputs)}
         if len(counts) > 1 or not (total := min(counts)):
@@ -72,10 +72,6 @@ class Predictor:
             return {"centred": single_rows(rows, centring)}
         arrays = {one["name"]: arrays[one["name"]].astype(one["dtype"]) for one in interface["arrays"]}
         return arrays["x"] if interface["is_bare"] else arrays
-
-
-def in_units(outputs: Any, origin: float, unit: float) -> Any:
-    return origin + unit * outputs[:, 0]
 
 
 def sha256(path: Path) -> str:

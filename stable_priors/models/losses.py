@@ -18,6 +18,7 @@ from stable_priors.settings.tables import ModelSettings
 
 Loss = Callable[[jax.Array, jax.Array], jax.Array]
 
+_LARGEST_CAP = 2.0**41  # beyond it, a target that was cut short might not have the loss 1
 _FEWEST_PROBES = 2**14
 _ROUNDING = 1e-5
 _FLOAT32_ALLOWANCE = 2.0**-22  # of a prediction's and a target's sizes: four roundings
@@ -33,7 +34,12 @@ class CappedError:
     @classmethod
     def of(cls, settings: ModelSettings, unit: float) -> Self:
         """Return the named loss, for targets that have been divided by `unit`."""
-        return cls(known(settings.power), required_cap(settings) / unit)
+        if (cap := required_cap(settings) / unit) > _LARGEST_CAP:
+            raise ValueError(
+                f"a cap of {cap:.3g} is too large for float32 targets that are not scaled; set "
+                "model.scale_targets = true, or give the targets in larger units"
+            )
+        return cls(known(settings.power), cap)
 
     def __call__(self, outputs: Any, y: Any) -> Any:
         error = abs(outputs[0] - y) + _FLOAT32_ALLOWANCE * (abs(outputs[0]) + abs(y))

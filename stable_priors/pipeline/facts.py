@@ -49,7 +49,7 @@ class DataFacts:
     def predictions(self, task: Task, outputs: NDArray[Any]) -> NDArray[Any]:
         """Return labels, or targets in their own units, or the outputs that a user's own loss takes."""
         if self.scaling:
-            return self.scaling.in_units(outputs[:, 0].astype(np.float64))  # float32 would blur a far origin
+            return self.scaling.in_units(outputs[:, 0])
         if task.is_zero_one or task.per_token:
             return np.array(self.classes)[outputs.reshape(len(outputs), *task.targets, -1).argmax(-1)]
         return outputs[:, 0] if outputs.shape[1] == 1 and not self.target_shape else outputs

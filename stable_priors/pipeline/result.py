@@ -129,7 +129,8 @@ class Result:
     def params(self) -> Any:
         """Every array of a fixed or mean predictor, as the model's own `apply` or `nnx.update` takes them.
 
-        The model must be called on `transform(x)`, in evaluation mode, and with these arrays' own dtypes.
+        The model must be called on one row of `transform(x)` at a time, in evaluation mode, and with these
+        arrays' own dtypes. `data.scaling.in_units` turns a regressor's outputs into its predictions.
         """
         arrays = self._arrays
         return known(self.adapter).whole.source.rebuild(arrays)

@@ -46,6 +46,8 @@ def predicted(predict: Function, x: ArrayLike, dimension: int) -> Array:
 
 
 def _matrix(x: ArrayLike) -> Array:
+    if hasattr(x, "columns"):
+        raise ValueError("a learner reads columns by position, and not by name, so pass x.to_numpy()")
     inputs = as_reals(x, "x")
     if inputs.ndim != 2 or not inputs.size:
         raise ValueError(f"x must be a matrix with a row for each example, got shape {inputs.shape}")
