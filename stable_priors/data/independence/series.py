@@ -39,7 +39,7 @@ def serial_dependence(view: View) -> str | None:
 
 def _lagged(view: View) -> tuple[int, int] | None:
     """Find a column that is another one a row later, as in windows that slide over a series."""
-    head = view.values[: 2 * _FEWEST, :_KEYS]
+    head = np.nan_to_num(view.values[: 2 * _FEWEST, :_KEYS])  # or an empty column would seem to vary
     varied = np.flatnonzero(((head[1:] != head[:-1]).sum(0) >= _FEWEST / 2) & view.used[:_KEYS])
     earlier = {head[:-1, at].tobytes(): at for at in varied.tolist()}
     pairs = ((at, earlier.get(head[1:, at].tobytes())) for at in varied.tolist())
