@@ -1,11 +1,14 @@
 """The records' configurations keep their rules. Running them is an experiment, not a test."""
 
+import inspect
 import math
+import re
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from experiments.records import mnist_cnn
 from stable_priors.pipeline.problem import choose_features
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.settings.config import configure
@@ -31,11 +34,22 @@ def test_every_record_names_its_search():
     assert {file.stem for file in (EXPERIMENTS / "records").glob("*.toml")} == set(RECORDS)
 
 
-@pytest.mark.parametrize("data", ["mnist", "fashion"])
-def test_a_best_record_pays_for_every_search_on_its_data(data):
+def test_the_best_record_on_wavelet_features_pays_for_every_search_on_its_data():
     records = SPACE["records"]
-    reached = {table for name in records if name.startswith(f"{data}-") for table in records[name]}
-    assert set(records[f"{data}-best"]) == reached
+    reached = {table for name in records if name.startswith("fashion-") for table in records[name]}
+    assert set(records["fashion-best"]) == reached
+
+
+def test_the_best_record_on_pixels_uses_nothing_that_was_searched():
+    config = configure(EXPERIMENTS / "records" / "mnist-best.toml")
+    assert config.searched >= 2**32 * size_of(["finished"])
+    assert choose_features(config, (28, 28), 60_000).kind == "none"
+    assert (config.predictor, config.distillation.copies, config.posterior.steps) == ("fixed", 0, 0)
+    assert {name.partition(":")[0] for name in (config.model.name, config.prior.kind)} == {mnist_cnn.__name__}
+    assert re.findall(r"stable_priors\S*|\bsp\.\w+", inspect.getsource(mnist_cnn)) == [
+        "stable_priors",
+        "sp.Split",
+    ]
 
 
 def test_the_undistilled_record_reads_only_pixels_and_lies_in_its_space():
