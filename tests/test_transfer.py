@@ -1,6 +1,8 @@
 """`Result.transfer` bounds any predictor by its disagreement with the certified one, on fresh rows only."""
 
+import hashlib
 import shutil
+import struct
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,9 +58,10 @@ def test_an_estimate_stays_an_estimate(result):
 
 
 def test_a_random_predictor_draws_afresh_for_each_row_and_call():
-    result = certify(prior="data-free")
-    rates = [result.transfer(result.predict_mean, FRESH).disagreement.risk.mean for _ in range(8)]
-    assert len(set(rates)) > 1 and min(rates) > 0
+    result = certify(prior="data-free", settings={"posterior.steps": 0, "prior.sigma": 1.0})  # it guesses
+    rates = [result.transfer(nearest, FRESH).disagreement.risk.mean for _ in range(8)]
+    assert len(set(rates)) > 1
+    np.testing.assert_allclose(rates, 2 / 3, atol=0.09)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +124,14 @@ def test_discrete_rows_may_equal_the_samples_as_often_as_chance_explains(levels,
         for old in [x[::-1]] if columns == 3 else [x[::-1], x[:300], np.vstack([x[:500], batches[0][:500]])]:
             with pytest.raises(ValueError, match=OLD):
                 require_fresh(old, touched, is_real)
+
+
+def test_fingerprints_tell_rows_apart_and_never_change():
+    signs = np.unique(np.random.default_rng(0).choice([-1.0, 1.0], (20_000, 40)), axis=0)
+    assert [len(set(one)) for one in fingerprints(signs, np.arange(len(signs))).tolist()] == [len(signs)] * 3
+    first, second = struct.unpack("<2Q", hashlib.shake_128(b"columns").digest(16))
+    stored = fingerprints(np.array([[1.0, -2.0, -0.0]]), np.arange(1))
+    assert stored[2, 0].item() == (0x3F800000 * first + 0xC0000000 * second) % 2**64
 
 
 def test_a_match_may_be_declared_natural_but_the_sample_itself_may_not(result):

@@ -29,9 +29,9 @@ def check(plan: Plan) -> Iterator[Coverage]:
 
 
 def _best_of_several(sample: NDArray[np.float64], delta: float) -> Iterator[Coverage]:
-    """Each predictor errs on its own arc of the circle, and the one with the fewest errors is picked."""
-    starts = np.arange(PREDICTORS) / PREDICTORS
-    errors = np.min([((sample - start) % 1 < RISK).sum(1) for start in starts], axis=0)
+    """Each predictor errs on its own interval, and the one with the fewest errors is picked."""
+    starts = np.linspace(0, RISK, PREDICTORS)  # they overlap, or the union would leave sampling no slack
+    errors = np.min([((start <= sample) & (sample < start + RISK)).sum(1) for start in starts], axis=0)
     cases: dict[str, tuple[Role, int]] = {
         "hold-out": ("certified", PREDICTORS),
         "choice unpaid": ("control", 1),

@@ -31,7 +31,7 @@ def one_label_each(values: Any, rows: int, name: str) -> NDArray[Any]:
     if array.shape not in ((rows,), (rows, 1)):
         advice = "; take the argmax of logits, probabilities or one-hot rows" * (array.ndim == 2)
         raise ValueError(f"{name} needs one label for each of {rows:,} rows, got shape {array.shape}{advice}")
-    if array.dtype.kind == "f" and (fractions := array[np.abs(array - array.round()) > 0]).size:
+    if array.dtype.kind == "f" and (fractions := array[np.isinf(array) | (array > np.floor(array))]).size:
         raise ValueError(f"{name} must hold labels, not scores or measurements, got {fractions[0]}")
     return as_labels(array, name)
 

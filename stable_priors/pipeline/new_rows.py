@@ -17,7 +17,7 @@ ANSWERS = ("data.repeats", "data.independent", "features.keep")  # to the refusa
 
 def given_settings(config: ConfigSource, read: Sequence[str], caller: str) -> dict[str, Any]:
     """Return the settings that `config` gives, or refuse one that would be ignored."""
-    given, blank = configure(config), Config()
+    given, blank = configure(config), configure()
     changed = {
         path: value for path in paths(Config) if (value := setting(given, path)) != setting(blank, path)
     }

@@ -54,10 +54,10 @@ def lone_kinds(
 
 def stamped_copies(view: View) -> list[int]:
     """Find the column or two, different in each row, without which rows and their labels are copies."""
-    head = np.sort(view.values[:_COLUMNS], axis=0)
-    varied = np.flatnonzero(view.used & ((np.diff(head, axis=0) > 0).mean(0) > _DISTINCT))
     if not view.has_columns or len(view) <= _FEW_KINDS:
         return []
+    head = np.sort(view.values[:_COLUMNS], axis=0)
+    varied = np.flatnonzero(view.used & ((np.diff(head, axis=0) > 0).mean(0) > _DISTINCT))
     stamps = [at for at in varied.tolist() if len(pd.unique(view.values[:, at])) > _DISTINCT * len(view)]
     if not 0 < len(stamps) <= _MOST_STAMPS or view.used.sum() - len(stamps) < _FEWEST_MEASURED:
         return []

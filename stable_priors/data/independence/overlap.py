@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jax.numpy import bfloat16
 from numpy.typing import NDArray
 from scipy.stats import binom, multivariate_hypergeom
@@ -15,19 +16,20 @@ Fingerprints = NDArray[np.uint64]  # [precision, row]
 
 _PRECISIONS = (bfloat16, np.float16, np.float32)  # to which a copy of a row may have been rounded
 _FALSE_ALARM, _FALSE_ALARM_IF_REAL = 1e-3, 1e-6
+_CELLS_AT_ONCE = 2**16
 
 
 def fingerprints(x: Inputs, rows: NDArray[np.intp]) -> Fingerprints:
     """Hash each of these rows at each precision. Sorting forgets their order."""
     numbers, words = _cells(x)
-    return np.sort([_hashes(numbers, words, rows, precision) for precision in _PRECISIONS])
+    return np.sort([_hashes(numbers, words, precision)[rows] for precision in _PRECISIONS])
 
 
 def require_fresh(x: Inputs, touched: Fingerprints, repeats_are_real: bool) -> None:
     """Refuse inputs that equal rows of the run, unless independent draws would do so as often."""
     numbers, words = _cells(x)
     at = next(at for at, precision in enumerate(_PRECISIONS) if _holds(precision, numbers))
-    old, new = touched[at], _hashes(numbers, words, np.arange(len(x)), _PRECISIONS[at])
+    old, new = touched[at], _hashes(numbers, words, _PRECISIONS[at])
     if not (matches := np.isin(new, old).sum()):
         return
     may_repeat = repeats_are_real or len(np.unique(old)) < len(old)
@@ -68,12 +70,23 @@ def _holds(precision: Any, numbers: NDArray[Any]) -> bool:
 
 
 @np.errstate(over="ignore")
-def _hashes(
-    numbers: NDArray[Any], words: dict[int, NDArray[Any]], rows: NDArray[np.intp], precision: Any
-) -> NDArray[np.uint64]:
-    def digest(row: int) -> bytes:
-        values = (numbers[row].astype(np.float32) + 0).astype(precision)  # zero has two bit patterns
-        text = ascii([(place, cells[row]) for place, cells in words.items() if cells[row]])
-        return hashlib.sha256(values.tobytes() + text.encode()).digest()[:8]
+def _hashes(numbers: NDArray[Any], words: dict[int, NDArray[Any]], precision: Any) -> NDArray[np.uint64]:
+    """Sum each cell's bits times its column's random integer, and each word's own, modulo 2^64."""
+    factors = _random_integers("columns", numbers.shape[1])
 
-    return np.frombuffer(b"".join(map(digest, rows)), "<u8")
+    def of_numbers(part: NDArray[Any]) -> NDArray[np.uint64]:
+        values = (part.astype(np.float32) + 0).astype(precision)  # zero has two bit patterns
+        return values.view(f"u{values.itemsize}").astype(np.uint64) @ factors
+
+    parts = np.array_split(numbers, numbers.size // _CELLS_AT_ONCE + 1)
+    hashes = np.concatenate([of_numbers(part) for part in parts])
+    for place, cells in words.items():
+        codes, distinct = pd.factorize(cells)
+        each = [_random_integers(f"{place} {str(word)!a}", 1)[0] if word else 0 for word in distinct]
+        hashes += np.array(each, np.uint64)[codes]
+    return hashes
+
+
+def _random_integers(name: str, count: int) -> NDArray[np.uint64]:
+    """They are the same in every version and on every machine, which a generator's need not be."""
+    return np.frombuffer(hashlib.shake_128(name.encode()).digest(8 * count), "<u8")
