@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stable_priors import bounds, data, models, posterior, priors, reinforcement
     from stable_priors.api.certifying import certify
     from stable_priors.api.comparing import compare
+    from stable_priors.api.holding_out import certify_hold_out
     from stable_priors.api.measuring import measure_stability
     from stable_priors.bounds.own import OwnRule as Rule
     from stable_priors.bounds.rules import Statistic, Terms
@@ -56,6 +57,7 @@ _HOMES = {
     "assess": "evaluation.assessment",
     "certify": "api.certifying",
     "certify_finite": "methods.finite",
+    "certify_hold_out": "api.holding_out",
     "check_coverage": "checks.own",
     "compare": "api.comparing",
     "derandomise": "evaluation.derandomising",
@@ -88,6 +90,7 @@ __all__ = [
     "bounds",
     "certify",
     "certify_finite",
+    "certify_hold_out",
     "check_coverage",
     "compare",
     "data",

@@ -40,9 +40,9 @@ def test_the_best_record_on_wavelet_features_pays_for_every_search_on_its_data()
     assert set(records["fashion-best"]) == reached
 
 
-def test_the_best_record_on_pixels_uses_nothing_that_was_searched():
+def test_the_best_record_on_pixels_uses_no_searched_feature_or_teacher():
     config = configure(EXPERIMENTS / "records" / "mnist-best.toml")
-    assert config.searched >= 2**32 * size_of(["finished"])
+    assert config.searched >= 2**32 * size_of(RECORDS["mnist-best"])
     assert choose_features(config, (28, 28), 60_000).kind == "none"
     assert (config.predictor, config.distillation.copies, config.posterior.steps) == ("fixed", 0, 0)
     assert {name.partition(":")[0] for name in (config.model.name, config.prior.kind)} == {mnist_cnn.__name__}

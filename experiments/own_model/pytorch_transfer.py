@@ -16,6 +16,7 @@ import stable_priors as sp
 from stable_priors.data.datasets import load_dataset
 
 EPOCHS, BATCH = 8, 128
+READINGS = 2  # of the test images: we have run this script twice
 
 
 def block(inputs, outputs, kernel, **how):
@@ -63,7 +64,7 @@ def main(folder):
         return torch.cat([network(part).argmax(1) for part in torch.tensor(x)[:, None].split(500)])
 
     x_fresh, _ = mnist.test  # both predictors are now frozen, and these labels are never read
-    transfer = result.transfer(predict, x_fresh, delta=0.025)
+    transfer = result.transfer(predict, x_fresh, delta=0.025, searched=READINGS)
     print(f"the certified network errs at most {transfer.certified.bound:.6f}")
     print(f"the two disagree on {transfer.disagreement.risk.mean:.4f} of the fresh images")
     print(transfer)

@@ -29,6 +29,7 @@ PARTS = (
     "pac",
     "regression",
     "reinforcement",
+    "any_predictor",
 )
 
 

@@ -115,7 +115,7 @@ def classes_of(y: Any, given: int | tuple[Any, ...] | None = None) -> NDArray[An
     """Return the problem's classes: those given, 0 to `given` - 1, or else the labels that occur, sorted."""
     if given is not None:
         return np.arange(given) if isinstance(given, int) else np.array(given)
-    labels = _as_labels(y, "y")
+    labels = as_labels(y, "y")
     classes = np.unique(labels[is_counted(labels)])
     if len(classes) < 2:
         raise ValueError(f"y needs at least two classes, got {classes.tolist()}")
@@ -125,7 +125,7 @@ def classes_of(y: Any, given: int | tuple[Any, ...] | None = None) -> NDArray[An
 def as_sample(x: Any, y: Any, classes: NDArray[Any], prefix: str = "", precision: Any = np.float32) -> Sample:
     """Check the arrays, and replace each label by its index in `classes`. With none, y holds real targets."""
     inputs = as_inputs(x, f"{prefix}x")
-    labels = _as_labels(y, f"{prefix}y") if len(classes) else as_reals(y, f"{prefix}y").astype(precision)
+    labels = as_labels(y, f"{prefix}y") if len(classes) else as_reals(y, f"{prefix}y").astype(precision)
     if len(inputs) != len(labels):
         raise ValueError(f"{prefix}x has {len(inputs)} rows but {prefix}y has {len(labels)} labels")
     if not len(classes):
@@ -148,7 +148,7 @@ def content_hash(x: Any, y: Any, zero: float = 0.0) -> str:
     """
     inputs, labels = as_inputs(x), as_array(y, "y")
     if labels.dtype.kind not in "iufb":
-        labels = _as_labels(y, "y")
+        labels = as_labels(y, "y")
     values, indices = np.unique(labels.ravel(), return_inverse=True)
     names = values.tolist() if values.dtype.kind in "US" else [float(v) or zero for v in values.tolist()]
     digest = hashlib.sha256(repr((inputs.shape, names)).encode())
@@ -195,7 +195,7 @@ def as_reals(values: Any, name: str) -> NDArray[Any]:
     return single if np.can_cast(array.dtype, np.float32) else array.astype(np.float64, copy=False)
 
 
-def _as_labels(y: Any, name: str) -> NDArray[Any]:
+def as_labels(y: Any, name: str) -> NDArray[Any]:
     labels = as_array(y, name)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

@@ -13,6 +13,6 @@ def require_jax(model: Any) -> None:
             raise ValueError(
                 f"this is a {library} model, and a posterior can only be trained on weights in JAX. Either "
                 "port it to Flax and pass its arrays as params=; or, if it has not seen this sample, take "
-                'features from it and certify "linear" on those; or count its errors on m rows that it has '
-                "not seen, and call sp.bounds.hold_out(errors, m, delta)"
+                'features from it and certify "linear" on those; or bound it as it is, on rows that it has '
+                "not seen, with sp.certify_hold_out or a run's transfer"
             )

@@ -2,11 +2,20 @@
 
 from stable_priors._util.extensions import is_ours
 from stable_priors.certificate import Premise
+from stable_priors.data.examples import Formats
 from stable_priors.pipeline.setup import Setup
+from stable_priors.settings.config import Config
 
 
 def stated_premises(setup: Setup) -> list[Premise]:
-    data, features, recipe = setup.config.data, setup.config.features, setup.recipe
+    name = setup.recipe.name
+    text = f"the recipe {name!r} lets the sample shape its priors only through their constructors"
+    own = [] if is_ours(setup.recipe) else [Premise(f"own-recipe:{name}", "stated", text)]
+    return answers(setup.config, setup.problem.columns) + own
+
+
+def answers(config: Config, columns: Formats) -> list[Premise]:
+    data, features = config.data, config.features
     ignored, kept = (", ".join(map(repr, names or ())) for names in (features.ignore, features.keep))
     stated = {
         "groups": data.group
@@ -19,9 +28,6 @@ def stated_premises(setup: Setup) -> list[Premise]:
         "independent-rows": data.independent and "the rows are independent, whatever their order suggests",
         "ignored-columns": ignored and f"the columns that are ignored ({ignored}) were not picked by results",
         "kept-columns": kept and f"the columns that are kept ({kept}) are measurements, not row numbers",
-        "table-format": setup.problem.columns
-        and "how the table is written is part of the problem's statement",
-        f"own-recipe:{recipe.name}": not is_ours(recipe)
-        and f"the recipe {recipe.name!r} lets the sample shape its priors only through their constructors",
+        "table-format": columns and "how the table is written is part of the problem's statement",
     }
     return [Premise(name, "stated", str(text)) for name, text in stated.items() if text]

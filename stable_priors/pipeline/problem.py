@@ -18,6 +18,7 @@ from stable_priors.data.forms import Form
 from stable_priors.data.groups import Groups, gathered
 from stable_priors.data.images import require_grey_images
 from stable_priors.data.independence import distinct_rows
+from stable_priors.data.independence.overlap import Fingerprints, fingerprints
 from stable_priors.data.recognition import recognise
 from stable_priors.data.sample import Sample, as_array, as_sample, binarised, classes_of
 from stable_priors.data.targets import Scaling, as_targets
@@ -59,6 +60,7 @@ class Problem:
     columns: Formats  # how a table is written
     named: str | None  # the named data set that the inputs come from
     test: Sample | None
+    touched: Fingerprints  # of the rows of S and of the slice
 
     @property
     def task(self) -> Task:
@@ -143,6 +145,7 @@ def pose(
         columns=examples.formats,
         named=recognise(examples.x),
         test=held_out,
+        touched=fingerprints(everything.x, np.concatenate([rows, set_aside])),
     )
 
 

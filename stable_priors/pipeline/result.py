@@ -14,18 +14,22 @@ from stable_priors._runtime.weights import Weights
 from stable_priors._util.optional import known
 from stable_priors.certificate import Certificate
 from stable_priors.data.features import FeatureMap
+from stable_priors.data.independence.overlap import Fingerprints
 from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.evaluation.predictors import Predictor
 from stable_priors.evaluation.risk import aggregate_outputs, draw_outputs
+from stable_priors.methods.black_box import Predict
+from stable_priors.methods.held_out import Transfer
 from stable_priors.models.adapter import Adapter
 from stable_priors.models.aggregate import SignTask
 from stable_priors.models.tasks import Task
 from stable_priors.pipeline.facts import FORMAT, DataFacts
 from stable_priors.pipeline.setup import predictor_of
 from stable_priors.pipeline.summary import as_html
+from stable_priors.pipeline.transfer import transfer
 from stable_priors.posterior.training import Info
 from stable_priors.priors.prior import Prior
-from stable_priors.settings.config import Config
+from stable_priors.settings.config import Config, ConfigSource
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class Result:
     history: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=Info._fields))
     trajectory: pd.DataFrame | None = None
     releases: NDArray[Any] | None = None
+    touched: Fingerprints | None = None  # of the rows of S and of the slice; older folders have none
     format: int = FORMAT  # of the folder that it was read from
 
     @property
@@ -105,6 +110,26 @@ class Result:
             x: Raw inputs, as for `predict`.
         """
         return self._predict(x, self._certified.at_mean(), stream(0, "predict"))
+
+    def transfer(
+        self,
+        predict: Predict,
+        x_fresh: Any,
+        delta: float = 0.05,
+        *,
+        searched: int = 1,
+        config: ConfigSource = None,
+    ) -> Transfer:
+        """Bound any classifier's error rate by this run's bound, plus how often the two disagree.
+
+        Args:
+            predict: As for `certify_hold_out`. It may have been trained on the whole sample.
+            x_fresh: New inputs, which shaped neither predictor. They need no labels.
+            delta: What the disagreement may add to this run's own delta.
+            searched: How many predictors, or calls of this method, you could have picked this one from.
+            config: Settings that answer a refusal of the rows, where the run's own do not.
+        """
+        return transfer(self, predict, x_fresh, delta, searched, config)
 
     def aggregate(self, x: Any) -> NDArray[Any]:
         """Return the `binary` model's mean output F(x) in [-1, 1], in closed form.

@@ -83,6 +83,7 @@ def certify_problem(
         data=DataFacts.of(problem, sha256),
         fingerprint=problem.adapter.fingerprint,
         seconds=seconds,
+        touched=problem.touched,
         history=pd.DataFrame(trained.history, columns=Info._fields).astype({"step": int}),
         trajectory=chosen.trajectory and chosen.trajectory.table,
         releases=chosen.trajectory and chosen.trajectory.releases,

@@ -43,6 +43,7 @@ from stable_priors.settings.parsing import parse
 RECORD = "certificate.json"
 CONFIG = "config.toml"
 _HISTORY, _STEPS, _RELEASES = "history.csv", "trajectory.csv", "releases.npy"
+_TOUCHED = "rows.npy"
 _SEAL = "record_sha256"
 _HASHED = (
     CONFIG,
@@ -51,6 +52,7 @@ _HASHED = (
     _HISTORY,
     _STEPS,
     _RELEASES,
+    _TOUCHED,
     "prior/**/*",
     "posterior/**/*",
 )
@@ -71,6 +73,8 @@ def save(result: Result, folder: Path, request: str | None) -> None:
         np.savez(draft / "features.npz", allow_pickle=False, **result.features.arrays)
         if result.distances is not None:
             np.save(draft / "distances.npy", result.distances)
+        if result.touched is not None:
+            np.save(draft / _TOUCHED, result.touched)
         if len(result.history):
             result.history.to_csv(draft / _HISTORY, index=False)
         if result.trajectory is not None:
@@ -204,6 +208,7 @@ def read_result(folder: Path) -> Result:
             data=facts,
             fingerprint=record["frozen_weights_sha256"],
             seconds=record["seconds"],
+            touched=read_npy(folder / _TOUCHED) if _TOUCHED in record["files"] else None,
             format=record["format"],
             **parts,
         )

@@ -61,6 +61,7 @@ def require_consistent(problem: Problem, rebuilt: Prior, result: Result) -> None
         "classes or shapes of the data": _meaning(result.data) == _meaning(facts),
         "prior's family or folds": (stored.family.name, stored.family.is_plain, stored.fold_sizes)
         == (rebuilt.family.name, rebuilt.family.is_plain, rebuilt.fold_sizes),
+        "fingerprints of the rows": result.touched is None or np.array_equal(result.touched, problem.touched),
         "releases": (stored.grounds.leak is None) == (rebuilt.grounds.leak is None),
         "prior's shapes": _shapes((stored.centres, stored.widths))
         == _shapes((rebuilt.centres, rebuilt.widths)),

@@ -235,5 +235,5 @@ def test_another_library_s_model_is_told_how_to_go_on(module, name):
     base = type("Base", (), {"__module__": module, "__call__": lambda self, x: x})
     own = type("Own", (base,), {})
     for model in (own(), own, own().__call__, lambda rngs: own()):
-        with pytest.raises(ValueError, match=rf"{name} model.*Flax.*features.*sp\.bounds\.hold_out"):
+        with pytest.raises(ValueError, match=rf"{name} model.*Flax.*features.*sp\.certify_hold_out"):
             sp.certify(model, *sentences(60))

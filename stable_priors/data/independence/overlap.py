@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jax.numpy import bfloat16
 from numpy.typing import NDArray
-from scipy.stats import binom, multivariate_hypergeom
+from scipy.stats import binom, hypergeom, multivariate_hypergeom
 
 from stable_priors.data.sample import Inputs
 from stable_priors.data.table import Table
@@ -44,14 +44,17 @@ def require_fresh(x: Inputs, touched: Fingerprints, repeats_are_real: bool) -> N
 
 
 def _chance(old: NDArray[np.uint64], new: NDArray[np.uint64]) -> float:
-    """About how often a random division of all the rows would have so many kinds of row on both sides."""
+    """About how often a random division of all the rows would leave the two sides so alike."""
     kinds, owners = np.unique(np.concatenate([old, new]), return_inverse=True)
     before, after = (np.bincount(part, minlength=len(kinds)) for part in np.split(owners, [len(old)]))
     counts, share = before + after, len(new) / len(owners)
     if np.array_equal(before, after):  # which shows even where every kind is common
         return float(multivariate_hypergeom.pmf(after, counts, len(new)))
     on_both = 1 - share ** counts[counts > 1] - (1 - share) ** counts[counts > 1]
-    return float(binom.sf(np.sum((before > 0) & (after > 0)) - 1, len(on_both), on_both.mean()))
+    shared = binom.sf(np.sum((before > 0) & (after > 0)) - 1, len(on_both), on_both.mean())
+    # Fresh rows hold their share of the kinds that occur once, and old rows hold none.
+    lone = hypergeom.cdf(after[counts == 1].sum(), len(owners), np.sum(counts == 1), len(new))
+    return 2 * float(min(shared, lone))
 
 
 def _cells(x: Inputs) -> tuple[NDArray[Any], dict[int, NDArray[Any]]]:
