@@ -161,3 +161,15 @@ def test_a_time_series_is_refused():
 def test_both_bounds_cover_and_their_controls_are_caught():
     findings = run_checks(Plan(repeats=200), ["any_predictor"]).findings["any_predictor"]
     assert [one.verdict for one in findings] == ["holds", "caught"] * 3
+
+
+def test_resampled_texts_are_refused_unless_their_repeats_are_real():
+    numbers = np.random.default_rng(0).integers(50, size=500)
+    held_out = (
+        lambda texts: [int(text[5:]) % 2 for text in texts],
+        [f"text {n}" for n in numbers],
+        numbers % 2,
+    )
+    with pytest.raises(ValueError, match="repeat an earlier one"):
+        sp.certify_hold_out(*held_out)
+    assert sp.certify_hold_out(*held_out, config={"data": {"repeats": "real"}}).rule.m == 500

@@ -187,3 +187,11 @@ def test_verify_checks_the_fingerprints(folder, result, tmp_path):
     (shutil.copytree(folder, tmp_path / "cut") / "rows.npy").unlink()
     with pytest.raises(ValueError, match="damaged"):
         sp.load(tmp_path / "cut")
+
+
+def test_a_few_old_rows_of_a_discrete_table_are_refused_and_as_few_new_ones_are_not():
+    old, new = np.split(np.random.default_rng(0).integers(2, size=(4200, 11)).astype(np.float32), [4000])
+    touched = fingerprints(old, np.arange(4000))
+    require_fresh(new, touched, repeats_are_real=False)
+    with pytest.raises(ValueError, match="more than chance explains"):
+        require_fresh(old[:200], touched, repeats_are_real=True)

@@ -23,6 +23,7 @@ from stable_priors.pipeline.new_rows import ANSWERS, counted_rows, given_setting
 from stable_priors.pipeline.premises import answers
 from stable_priors.settings.config import ConfigSource, configure
 
+_FEW_REPEATS = 0.01  # of texts or other objects
 _OF_TABLES = ("group", "decimal", "missing", "literal", "letter_case")
 _READ = (*ANSWERS, "features.ignore", "features.categorical", *(f"data.{name}" for name in _OF_TABLES))
 
@@ -52,7 +53,7 @@ def certify_hold_out(
     if groups is not None and settings.data.group:
         raise ValueError("data.group and groups= both name the groups; give only one")
     y = on_host(y_held_out)
-    x = _readable(on_host(x_held_out))
+    x = _readable(on_host(x_held_out), bool(settings.data.repeats))
     examples = Examples.read(x, y, None, on_host(groups), settings.data, settings.features)
     truth = one_label_each(y, len(examples.x), "y_held_out")
     counted = counted_rows(replace(examples, y=truth), settings)
@@ -62,7 +63,7 @@ def certify_hold_out(
     return replace(certificate, baseline=commonest_error(truth[counted]) if owners is None else None)
 
 
-def _readable(x: Any) -> Any:
+def _readable(x: Any, may_repeat: bool) -> Any:
     """Make a table, which can be screened, of texts, other objects, or a matrix with missing cells."""
     if not isinstance(x, list | np.ndarray | pd.Series):
         return x
@@ -72,6 +73,11 @@ def _readable(x: Any) -> Any:
         rows = np.empty(len(x), object)
     if rows.ndim == 1 and rows.dtype.kind not in "biuf":
         names = [hashlib.sha256(pickle.dumps(on_host(row))).hexdigest() for row in x]
+        if not may_repeat and (repeats := len(names) - len(set(names))) > _FEW_REPEATS * len(names):
+            raise ValueError(
+                f"{repeats:,} of the {len(names):,} held-out inputs repeat an earlier one. If they are copies, "
+                'remove them; if they are separate draws, pass config={"data": {"repeats": "real"}}'
+            )
         return pd.DataFrame({"x": pd.Categorical([f"row-{name}" for name in names])})
     is_table = rows.ndim == 2 and (rows.dtype.kind not in "biuf" or np.isnan(rows).any())
     return pd.DataFrame(rows) if is_table or rows.ndim == 1 else rows

@@ -127,6 +127,7 @@ class Result:
             x_fresh: New inputs, which shaped neither predictor. They need no labels.
             delta: What the disagreement may add to this run's own delta.
             searched: How many predictors, or calls of this method, you could have picked this one from.
+                To pick among several runs too, each run needs `searched` of its own.
             config: Settings that answer a refusal of the rows, where the run's own do not.
         """
         return transfer(self, predict, x_fresh, delta, searched, config)
