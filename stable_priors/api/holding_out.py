@@ -75,7 +75,7 @@ def _readable(x: Any, may_repeat: bool) -> Any:
         names = [hashlib.sha256(pickle.dumps(on_host(row))).hexdigest() for row in x]
         if not may_repeat and (repeats := len(names) - len(set(names))) > _FEW_REPEATS * len(names):
             raise ValueError(
-                f"{repeats:,} of the {len(names):,} held-out inputs repeat an earlier one. If they are copies, "
+                f"{repeats:,} of the {len(names):,} inputs repeat an earlier one. If they are copies, "
                 'remove them; if they are separate draws, pass config={"data": {"repeats": "real"}}'
             )
         return pd.DataFrame({"x": pd.Categorical([f"row-{name}" for name in names])})
