@@ -109,7 +109,7 @@ class Gcn(Network):
         return norms.prod(-1)
 
     def bounds(self, m: int, degree: int) -> dict[str, Options]:
-        layers, margin = len(self.matrices), MARGINS[MARGINS <= math.sqrt(2)]
+        layers, margin = len(self.matrices), MARGINS[math.sqrt(2) >= MARGINS]
         reach = self.stretches.max() + math.sqrt(2 * math.log(layers * m))
         kl = _SPECTRAL * (layers * reach / margin) ** 2 * self.squared_norm
         spectral = Options(margin, np.full_like(margin, 1 / m), kl, len(margin))

@@ -1,4 +1,4 @@
-"""Graph networks on finite populations of graphs, under cross-fit and trajectory priors and by their margins."""
+"""Graph networks on finite populations, under cross-fit and trajectory priors and by their margins."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -85,7 +85,9 @@ def trajectories(plan: Plan) -> Iterator[Coverage]:
             monte_carlo_risk(task, population, prior.at_centre(), 1, stream(seed, "population")).mean
         )
     for sample, seed in samples(plan, noise, "random graph labels", plan.pipeline_repeats // _SHARE):
-        prior = trajectory(task, sample, steps=16, folds=2, seed=seed, learning_rate=0.5, leak=150, directions=128)
+        prior = trajectory(
+            task, sample, steps=16, folds=2, seed=seed, learning_rate=0.5, leak=300, directions=128
+        )
         made = assess(task, sample, prior, prior.at_centre(), delta=plan.delta)
         paid.append(made)
         unpaid.append(replace(made, rule=replace(made.rule, leak=0.0)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from stable_priors.graphs.graph import Graph
 
 Labelled = tuple[list[Graph], NDArray[np.int64]]
 
+_LARGEST = 2**53  # float64 holds every whole number below this
 _INDICATOR = "_graph_indicator.txt"
 _COMMA = re.compile(r"\s*,\s*|\s+")
 _SPACE = re.compile(r"\s+")
@@ -135,16 +136,13 @@ def _lines(path: Path, separator: re.Pattern[str]) -> Iterator[tuple[int, list[s
 
 
 def _numbers(cells: list[str], kind: type, count: int | None = None) -> list[Any]:
-    try:
-        numbers = list(map(kind, cells))
-    except ValueError:
-        numbers = None
-    if numbers is None or count not in (None, len(cells)) or not all(abs(one) < 2**63 for one in numbers):
-        expected = (
-            f"{'' if count is None else count} {'whole' if kind is int else 'finite'} number(s)".strip()
-        )
-        raise ValueError(f"expected {expected} in UTF-8, got {shortened(' '.join(cells), 60)!r}")
-    return numbers
+    """A whole number may be written as a real one, as NumPy's savetxt does."""
+    with suppress(ValueError):
+        reals = list(map(float, cells))
+        if count in (None, len(cells)) and all(abs(one) < _LARGEST and kind(one) == one for one in reals):
+            return list(map(kind, reals))
+    expected = f"{'' if count is None else count} {'whole' if kind is int else 'finite'} number(s)".strip()
+    raise ValueError(f"expected {expected} in UTF-8, got the cells {shortened(str(cells), 80)}")
 
 
 @contextmanager

@@ -21,12 +21,13 @@ from stable_priors.descent.chunks import chunk_size
 from stable_priors.models.tasks import Task
 from stable_priors.pipeline.problem import pose, read_examples
 from stable_priors.pipeline.result import Result
+from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.tables import GRAPH_MODELS, ModelSettings
 
 _ENFORCED = Premise(
     "graph-norms", "proved", "the network bounds the norms of its node features and of its adjacency matrix"
 )
-_OF_THE_DATA = ("iid", "classes", "real-repeats", "dropped-copies", "independent-rows")
+_OF_THE_DATA = ("iid", "classes", "padding", "real-repeats", "dropped-copies", "independent-rows")
 
 
 def margin_bounds(result: Result, x: Any, y: Any, *, delta: float | None = None) -> dict[str, Certificate]:
@@ -54,7 +55,7 @@ def margin_bounds(result: Result, x: Any, y: Any, *, delta: float | None = None)
         )
     if (examples := read_examples(config, x, y)).sha256 != result.data.sha256:
         raise ValueError("x and y must be the graphs and labels that this run was certified on")
-    problem = pose(config, examples)
+    problem = pose(config, examples, code=UserCode.of(model.name))
     task, sample = problem.task, problem.sample
     mean = result.prior.posterior(result.posterior).at_mean()
     weights = mean.draw_weights(replace(task, initial=result.initial), stream(0, "predict"))

@@ -10,8 +10,15 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from stable_priors.certificate import Premise
 from stable_priors.models.inputs import Example, describe, is_real, shape_of
 from stable_priors.settings.tables import GRAPH_MODELS, ModelSettings
+
+PADDING = Premise(
+    "padding",
+    "stated",
+    "the graphs' padding and node features were fixed without the graphs that are counted",
+)
 
 
 class _Links(NamedTuple):

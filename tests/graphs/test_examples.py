@@ -12,7 +12,7 @@ TEXT = "2\n3 1\n7 1 1 0.5\n8 2 0 2 1.5\n7 1 1 2.5\n2 -1\n9 0 3.5\n7 0 4.5\n"
 FOLDER = {  # the same two graphs, with their nodes mixed
     "A": "1, 3\n3, 1\n3, 5\n5, 3\n",
     "graph_indicator": "1\n2\n1\n2\n1\n",
-    "graph_labels": "1\n-1\n",
+    "graph_labels": "1.0e+00\n-1.0e+00\n",
     "node_labels": "7\n9\n8\n7\n7\n",
     "node_attributes": "0.5\n3.5\n1.5\n4.5\n2.5\n",
 }
