@@ -44,7 +44,8 @@ def check(plan: Plan) -> Iterator[Coverage | Comparison]:
 
 def _moves(settings: ModelSettings, task: Task, population: Sample) -> Iterator[Comparison]:
     """Double weights that all lie along one direction. On the complete graph that attains the bound."""
-    along, across = np.diag(np.float32([0, _SMALL])), np.float32([[0, 0], [-1, 1]]) / math.sqrt(2)
+    along = np.array([[0, 0], [0, _SMALL]], np.float32)
+    across = np.array([[0, 0], [-1, 1]], np.float32) / math.sqrt(2)
     weights = {name: across if name.startswith("head") else along for name in task.initial}
     if "messages/kernel" in weights:
         weights["messages/kernel"] = along / _SMALL
