@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from stable_priors import bounds, data, models, posterior, priors, reinforcement
+    from stable_priors import bounds, data, graphs, models, posterior, priors, reinforcement
     from stable_priors.api.certifying import certify
     from stable_priors.api.comparing import compare
     from stable_priors.api.holding_out import certify_hold_out
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from stable_priors.sweeps.table import load_sweep
 
 # Imported on first use, so that the bounds and the command line's help do not wait for JAX.
-_PACKAGES = ("bounds", "data", "models", "posterior", "priors", "reinforcement")
+_PACKAGES = ("bounds", "data", "graphs", "models", "posterior", "priors", "reinforcement")
 _METHODS = ("learners",)
 _HOMES = {
     "Certificate": "certificate",
@@ -98,6 +98,7 @@ __all__ = [
     "descend",
     "export",
     "figure",
+    "graphs",
     "learners",
     "load",
     "load_sweep",

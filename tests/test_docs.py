@@ -265,7 +265,17 @@ def test_every_setting_is_documented():
 
 
 def test_every_public_name_is_documented():
-    packages = sp, sp.bounds, sp.data, sp.models, sp.priors, sp.posterior, sp.learners, sp.reinforcement
+    packages = (
+        sp,
+        sp.bounds,
+        sp.data,
+        sp.graphs,
+        sp.models,
+        sp.priors,
+        sp.posterior,
+        sp.learners,
+        sp.reinforcement,
+    )
     public = {f"{module.__name__}.{name}" for module in packages for name in module.__all__}
     generated = set(re.findall(r"^::: (\S+)", text("docs/reference.md"), re.MULTILINE))
     public.remove("stable_priors.learners")  # its home is in `methods`
@@ -273,7 +283,9 @@ def test_every_public_name_is_documented():
     assert sorted(public - generated - again - {module.__name__ for module in packages}) == []
 
 
-@pytest.mark.parametrize("package", [sp, sp.bounds, sp.models, sp.priors, sp.posterior, sp.reinforcement])
+@pytest.mark.parametrize(
+    "package", [sp, sp.bounds, sp.graphs, sp.models, sp.priors, sp.posterior, sp.reinforcement]
+)
 def test_a_public_functions_docstring_names_its_arguments(package):
     functions = [found for name in package.__all__ if inspect.isfunction(found := getattr(package, name))]
     assert functions

@@ -12,7 +12,7 @@ import griffe
 
 MODULES = [
     "stable_priors",
-    *(f"stable_priors.{name}" for name in ("bounds", "data", "models", "priors", "posterior")),
+    *(f"stable_priors.{name}" for name in ("bounds", "data", "graphs", "models", "priors", "posterior")),
     "stable_priors.reinforcement",
 ]
 

@@ -30,6 +30,7 @@ PARTS = (
     "regression",
     "reinforcement",
     "any_predictor",
+    "graphs",
 )
 
 

@@ -59,7 +59,7 @@ def two_clouds(plan: Plan) -> Iterator[Coverage]:
     widths = jax.tree.map(lambda _: np.float32(_WIDTH), task.initial)
     certificates: dict[str, list[Certificate]] = {"fixed": [], "Gaussian": []}
     true_risks: dict[str, list[float]] = {"fixed": [], "Gaussian": []}
-    for sample, seed in _samples(plan, population, problem, plan.pipeline_repeats // 2):
+    for sample, seed in samples(plan, population, problem, plan.pipeline_repeats // 2):
         wide, key = trajectory(task, sample, sigma=_WIDTH, seed=seed), stream(seed, "population")
         last = wide.at_centre()
         endings: dict[str, tuple[Prior, Point | Gaussian]] = {
@@ -81,7 +81,7 @@ def random_labels(plan: Plan) -> Iterator[Coverage]:
     """Each point occurs with both labels, so the true risk is 1/2. Only the noise stops memorisation."""
     population = Sample(np.repeat(_points(plan), 2, axis=0), np.arange(2 * POINTS, dtype=np.int32) % 2)
     task, problem, honest, broken = _network(plan), "random labels", [], []
-    for sample, seed in _samples(plan, population, problem, plan.pipeline_repeats // 4):
+    for sample, seed in samples(plan, population, problem, plan.pipeline_repeats // 4):
         cut, rows = cut_slice(sample, default_set_aside(EXAMPLES), seed)
         aside = Slice.of(task, cut)
         prior, _ = released_prior(task, sample, rows, aside, _MEMORISING, _FOLDS, seed)
@@ -107,8 +107,8 @@ def _points(plan: Plan) -> NDArray[np.float32]:
     return generator(plan.seed, "check trajectory's points").standard_normal((POINTS, INPUTS), np.float32)
 
 
-def _samples(plan: Plan, population: Sample, problem: str, count: int) -> Iterator[tuple[Sample, int]]:
+def samples(plan: Plan, population: Sample, problem: str, count: int) -> Iterator[tuple[Sample, int]]:
     """Yield draws with replacement, each with its own seed."""
     source = generator(plan.seed, f"check {problem}")
-    for _ in track(range(max(count, _FEWEST_SAMPLES)), f"Trajectory, {problem}"):
+    for _ in track(range(max(count, _FEWEST_SAMPLES)), f"Samples, {problem}"):
         yield population.take(source.integers(population.size, size=EXAMPLES)), int(source.integers(2**32))

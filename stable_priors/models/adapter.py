@@ -21,7 +21,8 @@ from stable_priors.data.trees import Tree
 from stable_priors.models.aggregate import SignTask
 from stable_priors.models.architectures import Architecture, Arrays, architecture_of, named
 from stable_priors.models.frozen import split_frozen
-from stable_priors.models.inputs import Example, Signature, is_array, is_real, reals, shape_of
+from stable_priors.models.graphs import PADDING, shape_taken
+from stable_priors.models.inputs import Example, Signature, is_array, is_real, reals
 from stable_priors.models.losses import CappedError, Loss, on_sample_labels
 from stable_priors.models.outputs import as_logits, kind_of_outputs, one_example
 from stable_priors.models.program import embedded_arrays
@@ -29,7 +30,15 @@ from stable_priors.models.regression import LinearRegression, linear_regressor
 from stable_priors.models.tasks import Apply, Task, build_task, built_in
 from stable_priors.models.tokens import token_error
 from stable_priors.models.whole import WholeModel
-from stable_priors.settings.tables import BUILT_IN, CUSTOM, ModelSettings, NamedLoss, Outputs, Provenance
+from stable_priors.settings.tables import (
+    BUILT_IN,
+    CUSTOM,
+    GRAPH_MODELS,
+    ModelSettings,
+    NamedLoss,
+    Outputs,
+    Provenance,
+)
 
 _ENCODED_AT_ONCE = 32
 
@@ -97,8 +106,8 @@ def adapt(
     loss, the task's targets have been divided by `unit`.
     """
     model, own_code = model or Model(None), settings.name not in BUILT_IN
-    shape, positions = shape_of(example), targets if len(classes) else ()
-    is_plain = not own_code and model.params is None and not settings.trainable
+    shape, positions = shape_taken(settings, example), targets if len(classes) else ()
+    is_plain = not own_code and is_array(example) and model.params is None and not settings.trainable
     is_linear_regressor = settings.name == "linear" and settings.power
     if is_plain and settings.loss == "zero-one":
         task = build_task(settings, shape, len(classes), seed)
@@ -134,6 +143,7 @@ def adapt(
     arrays = jax.tree.map(jnp.asarray, drawn | supplied)
     premises = [_OWN_CODE] * own_code + [_OWN_LOSS] * (settings.loss == CUSTOM)
     premises += [_NAMED_LOSS] if settings.power else []
+    premises += [PADDING] * (settings.name in GRAPH_MODELS)
     if provenance == "trained-on-sample":
         if settings.trainable or embedded:
             raise ValueError(
@@ -173,14 +183,14 @@ def require_built_in_fits(
     """Refuse a built-in model that cannot take these examples, or whose weights would not fit in memory."""
     if settings.name not in BUILT_IN:
         return
-    if not is_array(example):
+    if not (shape := shape_taken(settings, example)) and not is_array(example):
         raise ValueError(f"{settings.name} takes one array; join those of x, or pass a model of your own")
     if classes and targets:
         raise ValueError(
             f"y needs one label for each example, got rows of shape {targets}; a label for each position "
             "needs a model of your own"
         )
-    source, _ = built_in(settings, example.shape, classes or math.prod(targets))
+    source, _ = built_in(settings, shape, classes or math.prod(targets))
     require_memory(bytes_of(source.shapes), "this model", "use a smaller model")
 
 

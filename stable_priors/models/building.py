@@ -23,22 +23,13 @@ from stable_priors.settings.tables import (
     BUILT_IN,
     CHECKED,
     CUSTOM,
+    SIZES,
     ModelSettings,
     NamedLoss,
     Outputs,
     Provenance,
     Seed,
 )
-
-_SIZES = {
-    "linear": ("bias", "input_norm"),
-    "mlp": ("hidden", "activation", "gain"),
-    "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation", "gain"),
-    "lenet5": ("activation",),
-    "binary": ("hidden",),
-    "shel": ("hidden", "bias", "gain"),
-    "relu": ("hidden", "bias", "gain"),
-}
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -136,7 +127,7 @@ def _settings(
     loss = CUSTOM if callable(model.loss) else model.loss
     values: dict[str, Any] = {"name": name, "classes": classes, "outputs": outputs, "loss": loss}
     values |= {"weights": model.weights, "trainable": model.trainable, "loss_cap": cap}
-    unread = [size for size in sizes if size not in _SIZES.get(name, ())]
+    unread = [size for size in sizes if size not in SIZES.get(name, ())]
     unread += ["outputs"] if outputs and (name in BUILT_IN or loss) else []
     given = {key: one for key, one in (sizes | values).items() if one is not None}
     checked = parse(_Arguments, {"seed": seed, "model": given})

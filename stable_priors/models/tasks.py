@@ -22,6 +22,7 @@ from stable_priors.data.trees import Tree
 from stable_priors.models.architectures import Architecture, from_factory
 from stable_priors.models.convolutions import with_matrix_convolutions
 from stable_priors.models.fitting import checked_rows, require_inputs, require_labels
+from stable_priors.models.graphs import GRAPH_NETWORKS
 from stable_priors.models.inputs import Example, Signature
 from stable_priors.models.losses import CappedError, Loss
 from stable_priors.models.networks import NETWORKS
@@ -173,5 +174,6 @@ def build_task(settings: ModelSettings, shape: tuple[int, ...], classes: int, se
 
 @cache  # equal models share their functions, and so their compiled code
 def built_in(settings: ModelSettings, shape: tuple[int, ...], outputs: int) -> tuple[Architecture, Apply]:
-    source = from_factory(lambda rngs: NETWORKS[settings.name](settings, shape, outputs, rngs))
+    network: Any = (NETWORKS | GRAPH_NETWORKS)[settings.name]
+    source = from_factory(lambda rngs: network(settings, shape, outputs, rngs))
     return source, with_matrix_convolutions(source.call)

@@ -34,7 +34,7 @@ from stable_priors.models.tasks import Task
 from stable_priors.pipeline.regression import is_regression, label_clashes, scales_targets
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.config import Config
-from stable_priors.settings.tables import BUILT_IN, FeatureKind, FeatureSettings, ModelSettings
+from stable_priors.settings.tables import BUILT_IN, GRAPH_MODELS, FeatureKind, FeatureSettings, ModelSettings
 
 _SMALLEST_IMAGE = 8  # pixels a side
 _FEWEST_COMPONENTS = 16
@@ -167,7 +167,7 @@ def _form_taken(config: Config, examples: Examples, code: UserCode) -> Form | No
     """Return the form in which a user's model gets its inputs, or None if that is one array of floats."""
     settings, form, model = config.features, examples.form, code.model
     is_changed = settings.kind != "none" or settings.divisor or config.distillation.copies
-    if is_changed or config.model.name in BUILT_IN or model is None:
+    if is_changed or config.model.name in set(BUILT_IN) - set(GRAPH_MODELS) or model is None:
         if settings.integers or (form and form.parts):
             what = f"x is a {form.kind} of arrays, which" if form and form.parts else "features.integers"
             raise ValueError(

@@ -14,7 +14,7 @@ from stable_priors.pipeline.user_code import UserCode, option_paths
 from stable_priors.posterior.objectives import OBJECTIVES
 from stable_priors.priors.recipe import Recipe
 from stable_priors.settings.config import Config, as_tables, configure, setting
-from stable_priors.settings.tables import BUILT_IN, CUSTOM
+from stable_priors.settings.tables import BUILT_IN, CUSTOM, SIZES
 
 Unread = dict[str, str]  # from a setting's path to the reason
 
@@ -132,11 +132,8 @@ def _of_features(config: Config, examples: Examples) -> Cases:
 def _of_model(config: Config) -> Cases:
     name = config.model.name
     reason = f"the model is {name if name in BUILT_IN else 'your own'}"
-    yield name not in ("linear", "shel", "relu"), "model.bias", reason
-    yield name not in ("mlp", "binary", "shel", "relu"), "model.hidden", reason
-    yield name != "cnn", "model.channels,kernel,strides,pools,pooling,dense", reason
-    yield name not in ("mlp", "cnn", "shel", "relu"), "model.gain", reason
-    yield name not in ("mlp", "cnn", "lenet5"), "model.activation", reason
+    for size in dict.fromkeys(size for sizes in SIZES.values() for size in sizes):
+        yield size not in SIZES.get(name, ()), f"model.{size}", reason
     yield name in BUILT_IN, "model.outputs", reason
     yield config.model.loss != "zero-one", "model.outputs", "your loss takes the outputs as they are"
     yield name != "linear", "model.input_norm", reason

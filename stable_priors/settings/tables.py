@@ -51,8 +51,20 @@ ColumnName = Annotated[str, Field(coerce_numbers_to_str=True)]
 Choices = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
 
 CUSTOM: Final = "custom"  # stands for a Python object, which a configuration cannot hold
-BUILT_IN = ("linear", "mlp", "cnn", "lenet5", "binary", "shel", "relu")
-_WIDTHS = {"binary": (8,), "shel": (32,), "relu": (32,)}
+SIZES = {  # the settings that each built-in model reads
+    "linear": ("bias",),
+    "mlp": ("hidden", "activation", "gain"),
+    "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation", "gain"),
+    "lenet5": ("activation",),
+    "binary": ("hidden",),
+    "shel": ("hidden", "bias", "gain"),
+    "relu": ("hidden", "bias", "gain"),
+    "gcn": ("hidden", "gain"),
+    "message-passing": ("hidden", "gain", "degree"),
+}
+BUILT_IN = tuple(SIZES)
+GRAPH_MODELS = ("gcn", "message-passing")
+_WIDTHS = {"binary": (8,), "shel": (32,), "relu": (32,)} | dict.fromkeys(GRAPH_MODELS, (16, 16))
 _IMPORT = r"custom|[\w.]+:[\w.]+"
 
 
@@ -157,7 +169,7 @@ class ModelSettings:
     classes: Annotated[Size, Field(ge=2)] | Labels | None = None  # 0 to classes - 1, or each logit's label
     outputs: Outputs | None = None  # what a user's own classifier returns
     bias: NonNegative = 0.25  # linear, shel and relu: the constant input that carries the biases
-    hidden: Choices[Size] | None = None  # mlp, binary, shel and relu
+    hidden: Choices[Size] | None = None
     channels: Choices[Size] = (32, 64)  # cnn
     kernel: Annotated[Size, Field(le=16)] = 3  # cnn: the side of each convolution
     strides: Choices[Size] | None = None  # cnn: for each convolution; by default 1
@@ -165,7 +177,8 @@ class ModelSettings:
     pooling: Literal["max", "mean"] = "max"  # cnn
     dense: Annotated[Integer, Field(ge=0, le=10**6)] = 128  # cnn: 0 for no dense hidden layer
     activation: Literal["relu", "tanh", "gelu", "abs", "square"] = "relu"
-    gain: Positive = 1.0  # mlp, cnn, shel and relu: multiplies the initial weights
+    gain: Positive = 1.0  # multiplies the initial weights
+    degree: Size = 4  # message-passing: the edges of a node with more neighbours count for less
     weights: Provenance | None = None  # where weights that were supplied come from
     trainable: Choices[str] | None = None  # patterns of the arrays' names; the other arrays are frozen
     loss: Literal["zero-one", NamedLoss, "custom"] = "zero-one"
