@@ -13,6 +13,7 @@ import optax
 import stable_priors as sp
 
 HORIZON = 200
+SEED = 7919  # the settings were fixed before this sample was drawn; after any tuning, take a new seed
 
 
 class Network(nn.Module):
@@ -27,9 +28,11 @@ def lengths(count, seed):
 
 environment, defaults = gymnax.make("CartPole-v1")
 poles = jax.vmap(lambda length: defaults.replace(length=length, polemass_length=0.1 * length))(
-    lengths(1000, 0)
+    lengths(1000, SEED)
 )
-problem = sp.reinforcement.episodes(Network(), environment, poles, horizon=HORIZON, limits=(0, HORIZON))
+problem = sp.reinforcement.episodes(
+    Network(), environment, poles, horizon=HORIZON, limits=(0, HORIZON), seed=SEED
+)
 task, sample = problem.task, problem.sample
 
 
