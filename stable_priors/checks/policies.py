@@ -29,6 +29,7 @@ from stable_priors.reinforcement.values import PolicyEvaluation
 _EXAMPLES, _DIMENSIONS, _DRAWS = 200, 400, 2000
 _ROLLOUTS, _STEPS = 2000, 5
 _WIDTH = 3.0  # of each prior on pure noise, in logits
+_CONTROL = "sensitivity 0"
 
 
 class Guess:
@@ -87,11 +88,13 @@ def on_pure_noise(
         for statement, prior in _priors(problem, seed, name == "logged", plan.full).items():
             centre = jax.tree.map(lambda leaf: leaf.mean(0), prior.centres)
             posterior = Gaussian(centre, jax.tree.map(lambda _: np.float32(_WIDTH), centre))
-            result = problem.assess(prior, posterior, delta=plan.delta, draws=_DRAWS, seed=seed)
+            # The control's false claim would refute a log's propensities, so it goes without that test.
+            assess = ReturnProblem.assess if statement == _CONTROL else type(problem).assess
+            result = assess(problem, prior, posterior, delta=plan.delta, draws=_DRAWS, seed=seed)
             estimate = result.limits.lower_bound(result.certificate.risk.mean, result.cap)
             found.setdefault(statement, []).append((1 - estimate, 0.5, 1 - result.bound))
     for statement, rows in found.items():
-        role: Role = "control" if statement == "sensitivity 0" else "certified"
+        role: Role = "control" if statement == _CONTROL else "certified"
         yield Coverage.of(f"{name}, {statement}", "pure noise", role, plan.delta, *np.transpose(rows))
 
 
@@ -150,7 +153,7 @@ def _priors(problem: ReturnProblem, seed: int, is_provable: bool, full: bool) ->
     made = {
         "cross-fit": priors.unseen(centre, sample, sigma=_WIDTH, scale=0.08, seed=seed).closed(),
         "shards": priors.shards(centre, sample, shards=2, clip=_WIDTH / 4, sigma=_WIDTH, seed=seed),
-        "sensitivity 0": priors.stable(centre, sample, sensitivity=0, sigma=_WIDTH),
+        _CONTROL: priors.stable(centre, sample, sensitivity=0, sigma=_WIDTH),
     }
     if is_provable:
         made["proved"] = priors.proved(task, sample, steps=1, learning_rate=200.0, clip=0.25, sigma=_WIDTH)

@@ -28,7 +28,9 @@ def chain(up: Real = _UP) -> Process:
 
 
 def transitions(process: Process, n: int, source: np.random.Generator) -> Transitions:
-    return Transitions(source.multinomial(n, process.probabilities), process.rewards, process.discount)
+    """The next states are sampled, and the rewards are known."""
+    counts = source.multinomial(n, process.probabilities)
+    return Transitions(counts, process.rewards, process.discount, sampled_rewards=False)
 
 
 def stationary() -> Real:

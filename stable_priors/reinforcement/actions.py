@@ -10,11 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stable_priors.bounds.numerics import check_positive
+from stable_priors.certificate import Premise
 from stable_priors.methods.returns import as_indices
+
+# Rounding alone can repeat a coordinate's extreme this often, or in this share of a long log.
+_TIES, _TIED_SHARE = 2, 1e-4
+
+_UNCLIPPED = Premise(
+    "unclipped-actions",
+    "stated",
+    "each action was logged as it was drawn, before any clipping or squashing, with the density of that draw",
+)
 
 
 class Actions(Protocol):
     largest_propensity: ClassVar[float]
+    logging_premises: ClassVar[tuple[Premise, ...]]
 
     def draw(self, key: jax.Array, outputs: jax.Array) -> jax.Array: ...
 
@@ -31,6 +42,7 @@ class Discrete:
     count: int
 
     largest_propensity: ClassVar[float] = 1.0
+    logging_premises: ClassVar[tuple[Premise, ...]] = ()
 
     def __post_init__(self) -> None:
         if self.count < 2:
@@ -56,6 +68,7 @@ class Continuous:
     noise: float
 
     largest_propensity: ClassVar[float] = math.inf
+    logging_premises: ClassVar[tuple[Premise, ...]] = (_UNCLIPPED,)
 
     def __post_init__(self) -> None:
         check_positive(noise=self.noise)
@@ -69,7 +82,20 @@ class Continuous:
     def checked(self, actions: NDArray[Any]) -> NDArray[Any]:
         if actions.size != len(actions) * self.count or not np.isfinite(actions).all():
             raise ValueError(f"each action must be {self.count} finite numbers, as the policy's outputs are")
-        return actions.reshape(-1, self.count).astype(np.float32)
+        rows = actions.reshape(-1, self.count)
+        _require_unclipped(rows)
+        return rows.astype(np.float32)
+
+
+def _require_unclipped(rows: NDArray[Any]) -> None:
+    """Clipping piles actions on a coordinate's least or greatest value, where they have no density."""
+    for extremes in (rows.min(0), rows.max(0)):
+        ties = (rows == extremes[None]).sum(0)
+        if ties[at := ties.argmax()] > max(_TIES, _TIED_SHARE * len(rows)):
+            raise ValueError(
+                f"coordinate {at} of the actions is {extremes[at]:g} in {ties[at]} of {len(rows)} steps, so "
+                "they have no density; log each as it was drawn, before any clipping, squashing or rounding"
+            )
 
 
 def actions_of(outputs: int, noise: float | None) -> Actions:

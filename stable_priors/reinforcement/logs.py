@@ -1,6 +1,7 @@
 """Logged decisions or episodes as examples, whose returns are weighted by capped importance ratios."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -11,10 +12,26 @@ from numpy.typing import ArrayLike, NDArray
 from stable_priors._runtime.weights import Weights
 from stable_priors.bounds.numerics import check_positive
 from stable_priors.data.trees import Tree, as_tree, map_leaves, take
+from stable_priors.distributions.protocols import Fitted
+from stable_priors.evaluation.assessment import assess
+from stable_priors.methods.propensities import FALSE_ALARM, require_unrefuted
 from stable_priors.methods.returns import Range, as_indices, log_propensities, logging_premises
+from stable_priors.priors.prior import Prior
 from stable_priors.reinforcement.actions import actions_of
-from stable_priors.reinforcement.policies import ReturnProblem
+from stable_priors.reinforcement.policies import ReturnProblem, ReturnResult
 from stable_priors.reinforcement.problem import count_outputs, network_of, task_around, unlabelled
+
+
+@dataclass(frozen=True, eq=False)
+class Log(ReturnProblem):
+    """A problem that bounds the certified policy's mean capped ratio too, which can refute the log."""
+
+    def assess(self, prior: Prior, posterior: Fitted, **options: Any) -> ReturnResult:
+        result, x = super().assess(prior, posterior, **options), self.sample.x
+        all_won = self.sample._replace(x=x | {"return": np.ones_like(x["return"])})
+        ratio = assess(self.task, all_won, prior, posterior, **options | {"delta": FALSE_ALARM})
+        require_unrefuted(self.cap, ratio.bound, result.certificate.bound)
+        return result
 
 
 def logged(
@@ -31,7 +48,7 @@ def logged(
     estimated: bool = False,
     seed: int = 0,
     **options: Any,
-) -> ReturnProblem:
+) -> Log:
     """Return the problem of bounding a policy's expected return from another policy's log.
 
     A bandit's log has a row for each decision. For episodes, `observations`, `actions` and `propensities`
@@ -40,9 +57,11 @@ def logged(
     Args:
         policy: A model, as for `sp.models.task`, from one observation to a logit for each action.
         observations: What the logging policy saw: an array, or any pytree of arrays.
-        actions: The index of each action that it took, or with `noise` each real action.
+        actions: The index of each action that it took, or with `noise` each real action as it was drawn,
+            before any clipping or squashing. Leave those to the environment, for the certified policy too.
         returns: What each row earned.
-        propensities: The probability, or with `noise` the density, with which it took each action.
+        propensities: The probability, or with `noise` the density, with which it took each action. `assess`
+            refuses a log that refutes them.
         cap: The most that an importance weight counts for. If you try several, tell `assess` as `searched`.
         limits: The lowest return that is possible, and the highest that counts.
         lengths: How many steps each episode took, if some are padded. The padding is not read.
@@ -84,8 +103,9 @@ def logged(
     logging = laid_out(log_propensities(chances, kind.largest_propensity)).sum(1, where=x["taken"])
     x |= {"return": np.float32(span.scaled(returns)), "at_cap": np.float32(logging + math.log(cap))}
     sample = unlabelled(x)
-    task = task_around(network, sample, weighted, _shortfall, *logging_premises(span, estimated))
-    return ReturnProblem(task, sample, network, kind, span, float(cap))
+    premises = *logging_premises(span, estimated), *kind.logging_premises
+    task = task_around(network, sample, weighted, _shortfall, *premises)
+    return Log(task, sample, network, kind, span, float(cap))
 
 
 def _shortfall(outputs: jax.Array, y: jax.Array) -> jax.Array:

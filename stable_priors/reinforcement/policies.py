@@ -17,6 +17,7 @@ from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.evaluation.assessment import assess
 from stable_priors.methods.returns import Range
 from stable_priors.models.fitting import require_inputs
+from stable_priors.models.inputs import is_real
 from stable_priors.models.tasks import Task
 from stable_priors.posterior.objectives import Objective
 from stable_priors.posterior.surrogate import Losses
@@ -64,9 +65,18 @@ class Policy:
     def act(self, weights: Weights, observation: Tree, key: jax.Array) -> jax.Array:
         """Draw the action for one observation."""
         example = self.network.example
-        observation = jax.tree.map(lambda like, leaf: jnp.asarray(leaf, like.dtype), example, observation)
+        observation = jax.tree.map(_cast, example, observation)
         require_inputs(take(observation, None), example)
         return self.actions.draw(key, self.network.apply(weights, observation))
+
+
+def _cast(like: jax.ShapeDtypeStruct, leaf: Any) -> jax.Array:
+    if is_real(leaf := jnp.asarray(leaf)) and not is_real(like):
+        raise ValueError(
+            f"the policy was certified on observations of {like.dtype}, and would truncate these of "
+            f"{leaf.dtype}; pass the dtype that it was certified on"
+        )
+    return jnp.asarray(leaf, like.dtype)
 
 
 @dataclass(frozen=True, eq=False)

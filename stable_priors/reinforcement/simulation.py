@@ -33,7 +33,11 @@ class Environment(Protocol):
         """Return the first observation and state."""
 
     def step(self, key: jax.Array, state: Any, action: Any, scenario: Any, /) -> tuple[Any, ...]:
-        """Return an observation, a state, a reward, any flags that end the episode, and perhaps a dict."""
+        """Return an observation, a state, a reward, any booleans that end the episode, and perhaps a dict."""
+
+
+class _MisfitError(ValueError):
+    """The environment runs, but what it returns would be misread."""
 
 
 class Steps(NamedTuple):
@@ -60,8 +64,8 @@ class Simulator:
             observation, state, running = carry
             action = self.actions.draw(keys[1], self.network.apply(weights, observation))
             following, state, reward, *rest = self.environment.step(keys[0], state, action, x["scenario"])
-            ends = [flag for flag in rest if not isinstance(flag, Mapping | None)]
-            goes_on = running & ~jnp.any(jnp.array(ends))
+            _require_same_dtypes(observation, following)
+            goes_on = running & ~_has_ended(rest)
             # What follows the end may not be finite, and would spoil the gradient.
             kept = jax.tree.map(lambda new, old: jnp.where(goes_on, new, old), following, observation)
             reward = jnp.where(running, jnp.float32(reward).reshape(()), 0)
@@ -104,6 +108,27 @@ class Simulator:
         return total
 
 
+def _has_ended(rest: list[Any]) -> jax.Array:
+    """Read what `step` returns after the reward. A number there, such as a discount, is no flag."""
+    flags = {at: part for at, part in enumerate(rest, 3) if not isinstance(part, Mapping | None)}
+    for at, flag in flags.items():
+        is_array = isinstance(flag, jax.Array | np.ndarray | np.generic | int | float)
+        if not is_array or jnp.shape(flag) or jnp.result_type(flag).kind != "b":
+            found = f"{jnp.result_type(flag)}{list(jnp.shape(flag))}" if is_array else type(flag).__name__
+            raise _MisfitError(
+                f"step(...)[{at}] is of type {found}, but each value after the reward must be a boolean "
+                "scalar that ends the episode, or a dict; put anything else in the dict, which is not read"
+            )
+    return jnp.any(jnp.array(list(flags.values())))
+
+
+def _require_same_dtypes(observation: Tree, following: Tree) -> None:
+    """`scan` would promote the observation, and so score a policy on inputs that `Policy.act` cannot take."""
+    old, new = jax.tree.map(lambda leaf: jnp.result_type(leaf).name, (observation, following))
+    if jax.tree.leaves(old) != jax.tree.leaves(new):
+        raise _MisfitError(f"reset gives observations of {old} and step of {new}; give both the same dtypes")
+
+
 @dataclass(frozen=True, eq=False)
 class Episodes(ReturnProblem):
     """A problem that can play the certified policy, and so can see it break the lowest limit."""
@@ -132,6 +157,8 @@ def episodes(
     Args:
         policy: A model, as for `sp.models.task`, from one observation to a logit for each action.
         environment: It has `reset(key, scenario)` and `step(key, state, action, scenario)`, as in gymnax.
+            Their observations have the same dtypes. After the reward, `step` may return boolean scalars,
+            any of which ends the episode, and a dict.
         scenarios: A pytree with a row for each episode, drawn i.i.d., such as a batch of gymnax's parameters.
             Or the number of episodes, and then each scenario is None.
         horizon: The most steps that an episode takes.
@@ -182,6 +209,8 @@ def _shapes(function: Callable[..., Any], *arguments: Any) -> Any:
     """Trace a function that calls the environment, or refuse the environment."""
     try:
         return jax.eval_shape(function, *arguments)
+    except _MisfitError:
+        raise
     except Exception as error:  # the user's own code
         raise ValueError(
             "the environment needs reset(key, scenario) and step(key, state, action, scenario) in JAX, as in "

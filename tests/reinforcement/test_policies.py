@@ -1,7 +1,8 @@
 """Returns and values through the public stages, against closed forms and naive loops."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -38,6 +39,28 @@ class Walk:
     def step(self, key, ended, action, scenario):
         observation = jnp.where(action == 0, jnp.nan, jnp.ones(1))
         return observation, ended | (action == 0), jnp.where(ended, jnp.nan, 1), False, action == 0
+
+
+@dataclass
+class Returning:
+    """Its `reset` gives `first`, and its `step` gives floats, and then `rest` after the reward."""
+
+    first: Any
+    rest: tuple
+
+    def reset(self, key, scenario):
+        return jnp.full(1, self.first), None
+
+    def step(self, key, state, action, scenario):
+        return jnp.full(1, 0.5, jnp.float32), None, 1.0, *self.rest
+
+
+class Info(NamedTuple):
+    time: int
+
+
+def returning(*rest, first=0.0):
+    return rl.episodes(linear, Returning(first, rest), 8, horizon=2, limits=(0, 2), **starting_at([[0, 0]]))
 
 
 def losses(problem):
@@ -122,6 +145,32 @@ def test_a_flax_policy_is_trained_and_earns_its_bound():
     assert result.certificate.grade == "certified"
 
 
+def test_a_log_that_refutes_its_propensities_for_the_certified_policy_is_refused():
+    """Action 0 is taken 9 times in 10. The initial policy's mean ratio is 1, and the posterior's is 1.8."""
+    log = np.ones((1000, 1)), np.arange(1000) % 10 == 0, np.full(1000, 0.3), np.full(1000, 0.5)
+    problem = rl.logged(linear, *log, cap=2, **starting_at([[0, 0]]))
+    prior = sp.priors.data_free(problem.task, problem.sample, sigma=2.0)
+    posterior = sp.Gaussian({"weights": np.float32([[4, -4]])}, {"weights": np.float32(1)})
+    with pytest.raises(ValueError, match="refutes its propensities"):
+        problem.assess(prior, posterior, draws=2000)
+
+
+def test_real_actions_must_be_logged_before_clipping():
+    actions = np.random.default_rng(0).normal(size=(12, 4, 2))
+    assert "unclipped-actions" in {one.id for one in logged(actions=actions, noise=1).task.premises}
+    for low, high in ((-0.5, np.inf), (-np.inf, 0.5)):
+        with pytest.raises(ValueError, match=r"coordinate 1 .* before any clipping"):
+            logged(actions=actions.clip([-np.inf, low], [np.inf, high]), noise=1)
+
+
+def test_a_policy_on_integers_does_not_truncate_floats():
+    problem = logged(observations=np.ones((12, 4, 3), int))
+    act = rl.Policy(problem.network, Point(problem.task.initial), problem.actions).episode(0)
+    assert act([1, 0, 1]) in (0, 1)
+    with pytest.raises(ValueError, match="would truncate"):
+        act([0.5, 0.5, 0.5])
+
+
 def test_estimated_propensities_are_only_measured():
     problem = rl.logged(linear, **EPISODES, estimated=True, **starting_at(WEIGHTS))
     assert [one.id for one in problem.task.premises if one.status == "measured"] == ["propensities"]
@@ -174,6 +223,10 @@ def evaluated(returns, **options):
         (lambda: logged(cap=math.inf), "cap"),
         (lambda: rl.logged(linear, **EPISODES, params=WEIGHTS), "where they come from"),
         (lambda: rl.episodes(linear, object(), 8, horizon=1, limits=(0, 1)), "needs reset"),
+        (lambda: returning(False, 1.0), r"^step\(...\)\[4\] is of type float32"),
+        (lambda: returning(np.zeros(2, bool)), r"\[3\] is of type bool\[2\]"),
+        (lambda: returning(False, {}, Info(1)), r"\[5\] is of type Info"),
+        (lambda: returning(first=0), "^reset gives observations of int32 and step of float32"),
         (lambda: walks(7), "scenarios"),
         (lambda: evaluated(-np.ones(8)), "can leave the range"),
         (lambda: evaluated(np.ones(8), bootstrap=rl.Bootstrap(np.ones((8, 1)), 0.5, 1, 1)), "can leave"),

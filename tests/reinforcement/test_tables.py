@@ -49,6 +49,12 @@ def test_the_model_based_bound_is_its_formula(sampled, action, b, means):
     assert result.certificate.grade == "certified"
 
 
+def test_mean_observed_rewards_keep_the_bound_by_default():
+    rewards = np.random.default_rng(0).binomial(100, 0.5, (1, 200)) / 100
+    sample = rl.Transitions(np.full((1, 200, 1), 100), rewards, 0.1)
+    assert rl.certify_model_based(sample).bound < 0.5 / 0.9
+
+
 def test_one_policy_of_64_has_the_known_radius():
     result = rl.certify_model_based(SAMPLE, policies=[processes.UPWARD], searched=64)
     assert result.radius == pytest.approx(0.5338, abs=1e-4)
@@ -89,6 +95,19 @@ def test_the_bandit_bound_is_its_formula_and_pays_for_its_caps():
     assert result.bound == pytest.approx(10 * 5 * (1 - limit) - 3)
     assert 3.6 < result.bound < 5
     np.testing.assert_allclose(result.policy[20], 0.2)  # a context that never occurred
+
+
+def test_a_log_that_refutes_its_propensities_is_refused():
+    contexts, actions, rewards, propensities = LOG
+    with pytest.raises(ValueError, match="refutes its propensities"):  # though the bound would be below 1
+        rl.certify_bandit(contexts, actions, rewards / 10, propensities / 4, shape=(20, 5), cap=20)
+
+
+def test_no_bound_is_above_the_upper_limit():
+    """The mean ratio is 1.15, which is too little to refute the propensities at 1e-6, but not at delta."""
+    log = np.zeros(1000), np.arange(1000) % 2, np.ones(1000), np.full(1000, 0.5 / 1.15)
+    with pytest.raises(ValueError, match="refutes its propensities"):
+        rl.certify_bandit(*log, shape=(1, 2), cap=2.3)
 
 
 def test_a_low_cap_lowers_the_bound_and_estimated_propensities_its_grade():

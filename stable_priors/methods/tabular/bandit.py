@@ -11,6 +11,7 @@ from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.bounds.numerics import check_count, check_positive
 from stable_priors.bounds.rules import Unseen
 from stable_priors.certificate import IID, Budget, Certificate
+from stable_priors.methods.propensities import FALSE_ALARM, require_unrefuted
 from stable_priors.methods.returns import Range, as_indices, log_propensities, logging_premises
 from stable_priors.methods.tabular.gibbs import best_gibbs
 
@@ -56,7 +57,8 @@ def certify_bandit(
         contexts: For each logged decision, the index of its context.
         actions: The index of the action that was taken.
         rewards: What it earned.
-        propensities: The probability with which the logging policy took it.
+        propensities: The probability with which the logging policy took it. A log that refutes them is
+            refused.
         shape: How many contexts and actions there are.
         cap: The most that an importance weight counts for, or a grid of caps that the ledger pays for.
         limits: The lowest reward that is possible, and the highest that counts.
@@ -77,9 +79,12 @@ def certify_bandit(
 
     def capped_at(cap: float) -> BanditResult:
         check_positive(cap=cap)
-        gains = np.zeros(shape)
-        np.add.at(gains, cells, earned * np.minimum(weights / cap, 1) / m)
+        gains, shares = np.zeros(shape), np.minimum(weights / cap, 1)
+        np.add.at(gains, cells, earned * shares / m)
         certificate, policy = best_gibbs(1 / shape[0] - gains, -math.log(shape[1]), rule, ledger, premises)
+        shortfall = max(1 - np.mean(policy[cells] * shares), 0)
+        limit = rule.bound(shortfall, certificate.terms, math.log(FALSE_ALARM / len(caps)))
+        require_unrefuted(cap, float(limit), certificate.bound)
         return BanditResult(certificate, policy, cap, span)
 
     return max(map(capped_at, caps), key=lambda result: result.bound)

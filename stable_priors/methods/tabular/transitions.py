@@ -62,13 +62,14 @@ class Transitions:
         counts: counts[state, action, next state], which add up to the same n >= 8 for each pair.
         rewards: rewards[state, action] in [0, 1].
         discount: Strictly between 0 and 1.
-        sampled_rewards: Whether each reward is a mean over the pair's n draws, and not known exactly.
+        sampled_rewards: Whether each reward may be a mean over the pair's n draws. Pass False, for a tighter
+            bound, only if the expected rewards are known exactly.
     """
 
     counts: ArrayLike
     rewards: ArrayLike
     discount: float
-    sampled_rewards: bool = False
+    sampled_rewards: bool = True
 
     def __post_init__(self) -> None:
         check_probability(discount=self.discount)
