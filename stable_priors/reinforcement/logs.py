@@ -29,7 +29,8 @@ class Log(ReturnProblem):
     def assess(self, prior: Prior, posterior: Fitted, **options: Any) -> ReturnResult:
         result, x = super().assess(prior, posterior, **options), self.sample.x
         all_won = self.sample._replace(x=x | {"return": np.ones_like(x["return"])})
-        ratio = assess(self.task, all_won, prior, posterior, **options | {"delta": FALSE_ALARM})
+        options["delta"] = FALSE_ALARM
+        ratio = assess(self.task, all_won, prior, posterior, **options)
         require_unrefuted(self.cap, ratio.bound, result.certificate.bound)
         return result
 
