@@ -37,7 +37,7 @@ class Margin(KlRule):
     m: int
     margin: Real
     failure: Real
-    name: Literal["margin"] = "margin"
+    name: Literal["graph-margin"] = "graph-margin"
 
     def complexity(self, terms: Terms, log_delta: float) -> Real:
         return Unseen((self.m,)).complexity(terms, log_delta)

@@ -57,7 +57,7 @@ def margin_bounds(result: Result, x: Any, y: Any, *, delta: float | None = None)
         raise ValueError("x and y must be the graphs and labels that this run was certified on")
     problem = pose(config, examples, code=UserCode.of(model.name))
     task, sample = problem.task, problem.sample
-    mean = result.prior.posterior(result.posterior).at_mean()
+    mean = result._certified.at_mean()
     weights = mean.draw_weights(replace(task, initial=result.initial), stream(0, "predict"))
     budget = Budget(config.delta if delta is None else delta, config.searched or 1)
     premises = (*(one for one in result.certificate.premises if one.id in _OF_THE_DATA), _ENFORCED)

@@ -16,7 +16,7 @@ from stable_priors.bounds.numerics import check_count
 from stable_priors.data.features import default_set_aside
 from stable_priors.data.limits import require_size
 from stable_priors.graphs.graph import Graph, as_graphs
-from stable_priors.graphs.repeats import Repeats, kept_rows
+from stable_priors.graphs.repeats import Repeats, require_few_repeats
 from stable_priors.settings.tables import CHECKED, Integer, Positive, Real, Size
 
 _MOST_TAGS, _MOST_DEGREES = 64, 16
@@ -104,15 +104,16 @@ def pad(
     """Turn graphs into the arrays that `certify` takes, and return `x`, `y` and the `Padding`.
 
     Sizes, tags and scales that were read off the sample would shape the prior unpaid. So they are fitted on a
-    slice of the graphs, picked without looking, which `x` and `y` leave out.
+    slice of the graphs, picked without looking, which `x` and `y` leave out. Give new and test graphs to the
+    `Padding` that is returned, never to `pad`, which would fit another.
 
     Args:
         graphs: The examples, which must be i.i.d.
         labels: One for each graph.
         padding: One that you fixed without looking at these graphs. Then none are set aside.
         set_aside: How many graphs fit the padding; by default 5%, from 20 to 3,000.
-        repeats: If 2% of the graphs repeat another, say "real" to keep them all, as new graphs would repeat
-            in the same way, or "copies" to keep one of each graph and label. Set `data.repeats` likewise.
+        repeats: If 2% of the graphs look like another, "real" says that each is a draw of its own. Set
+            `data.repeats` likewise.
         seed: Picks the slice. If you try several, or several paddings, count them in `searched`.
     """
     listed, y = as_graphs(graphs), np.asarray(labels)
@@ -123,7 +124,8 @@ def pad(
         )
     if padding is not None and (set_aside is not None or not isinstance(padding, Padding)):
         raise ValueError("padding must be an sp.graphs.Padding, and then set_aside would be ignored")
-    rows = kept_rows(listed, y, repeats)
+    require_few_repeats(listed, repeats)
+    rows = np.arange(len(listed))
     if padding is None:
         count = default_set_aside(len(rows)) if set_aside is None else set_aside
         check_count(1, set_aside=count)

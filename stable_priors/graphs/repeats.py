@@ -1,7 +1,7 @@
 """Graphs that repeat. Their nodes may be numbered differently, so a test of equal rows would miss them."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stable_priors.data.independence.copies import MATERIAL
 from stable_priors.graphs.graph import Graph, as_graphs
 
-Repeats = Literal["real", "copies"]
+Repeats = Literal["real"]
 
 
 def kinds(graphs: Iterable[Graph]) -> NDArray[np.intp]:
@@ -38,20 +38,16 @@ def kinds(graphs: Iterable[Graph]) -> NDArray[np.intp]:
     return pd.factorize(np.add.reduceat(colours, starts))[0]
 
 
-def kept_rows(graphs: list[Graph], labels: NDArray[Any], repeats: Repeats | None) -> NDArray[np.intp]:
-    """Return the places of the graphs that count as draws, or refuse if many repeat and nobody says why."""
-    if repeats not in (None, "real", "copies"):
-        raise ValueError(f'repeats must be "real" or "copies", got {repeats!r}')
-    if repeats == "real":
-        return np.arange(len(graphs))
-    rows = pd.DataFrame(labels).assign(kind=kinds(graphs))
-    if repeats == "copies":
-        return np.flatnonzero(~rows.duplicated())
-    if (count := rows["kind"].duplicated().sum()) >= MATERIAL * len(graphs):
+def require_few_repeats(graphs: list[Graph], repeats: Repeats | None) -> None:
+    """Refuse graphs of which many look alike, unless the user says that new ones would too.
+
+    None is dropped here: graphs that look alike may be separate draws, and dropping those biases the sample.
+    """
+    if repeats not in (None, "real"):
+        raise ValueError(f'repeats must be "real" or left out, got {repeats!r}; remove any copies yourself')
+    if not repeats and (count := len(graphs) - len(set(kinds(graphs)))) >= MATERIAL * len(graphs):
         raise ValueError(
-            f"{count:,} of the {len(graphs):,} graphs repeat another, whatever the order of their nodes, so "
-            'they may not be independent draws. Pass repeats="real" if new graphs would repeat in the same '
-            'way, or "copies" to keep one of each graph and label. Give certify the same answer as '
-            "data.repeats, so that the certificate states it."
+            f"colour refinement cannot tell {count:,} of the {len(graphs):,} graphs from another, so they may "
+            'not be independent draws. If each is a draw of its own, pass repeats="real", and give certify the '
+            "same as data.repeats. If some were copied, remove those by where they came from."
         )
-    return np.arange(len(graphs))

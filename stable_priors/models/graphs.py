@@ -17,7 +17,8 @@ from stable_priors.settings.tables import GRAPH_MODELS, ModelSettings
 PADDING = Premise(
     "padding",
     "stated",
-    "the graphs' padding and node features were fixed without the graphs that are counted",
+    "the graphs' padding and node features were fixed without the graphs that are counted, or their choice "
+    "is paid for",
 )
 
 

@@ -251,6 +251,8 @@ def _labelled(config: Config, examples: Examples) -> tuple[NDArray[Any], Sample,
 def feature_kind(config: Config, shape: tuple[int, ...], table: bool) -> FeatureKind:
     if config.features.kind != "auto":
         return config.features.kind
+    if config.model.name in GRAPH_MODELS:
+        return "none"
     if config.model.name == "linear":
         shape = _image_shape(config, shape)
         if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE:

@@ -7,8 +7,10 @@ import numpy as np
 
 from stable_priors import bounds
 
-# The rest are no bounds on their own, or have no closed form.
-CLOSED_FORMS = sorted(set(bounds.__all__) - {"lemma3", "gibbs_log_eta", "gaussian_epsilon", "hold_out"})
+# The rest are no bounds on their own, have no closed form, or have their oracle elsewhere.
+CLOSED_FORMS = sorted(
+    set(bounds.__all__) - {"lemma3", "gibbs_log_eta", "gaussian_epsilon", "hold_out", "spectral_margin"}
+)
 
 
 def arguments(name, seed):
@@ -58,6 +60,11 @@ def arguments(name, seed):
         "prior": random.dirichlet(np.ones(3)).tolist(),
         "folds": round(spread(2, min(m, 64))),
         "leak": spread(1e-3, m),
+        "margin": spread(0.5, 1.4),
+        "spectral_norms": [2.0, 0.5],
+        "frobenius_norms": [2.5, 0.5],
+        "width": 2,
+        "radius": 1.0,
     }
     taken = inspect.signature(getattr(bounds, name)).parameters
     return {key: values[key] for key in taken if key != "log_moment"}  # a named comparator has its own

@@ -143,9 +143,11 @@ def test_renumbered_copies_need_an_answer():
     (graphs, labels), source = tagged(50), np.random.default_rng(0)
     graphs += [renumbered(one, source) for one in graphs[:5]]
     labels, padding = np.append(labels, [*labels[:4], 1 - labels[4]]), Padding(9, 36, degrees=3)
-    with pytest.raises(ValueError, match="5 of the 55 graphs repeat"):
+    with pytest.raises(ValueError, match="cannot tell 5 of the 55 graphs"):
         pad(graphs, labels)
-    assert [len(pad(graphs, labels, padding=padding, repeats=r).y) for r in ("real", "copies")] == [55, 51]
+    with pytest.raises(ValueError, match="remove any copies yourself"):
+        pad(graphs, labels, repeats="copies")
+    assert len(pad(graphs, labels, padding=padding, repeats="real").y) == 55
 
 
 def test_the_bayes_error_is_exact_and_is_that_of_the_graphs():
