@@ -47,7 +47,7 @@ def require_few_repeats(graphs: list[Graph], repeats: Repeats | None) -> None:
         raise ValueError(f'repeats must be "real" or left out, got {repeats!r}; remove any copies yourself')
     if not repeats and (count := len(graphs) - len(set(kinds(graphs)))) >= MATERIAL * len(graphs):
         raise ValueError(
-            f"colour refinement cannot tell {count:,} of the {len(graphs):,} graphs from another, so they may "
-            'not be independent draws. If each is a draw of its own, pass repeats="real", and give certify the '
-            "same as data.repeats. If some were copied, remove those by where they came from."
+            f"colour refinement cannot tell {count:,} of the {len(graphs):,} graphs from another, so they "
+            'may not be independent draws. If each is a draw of its own, pass repeats="real", and give '
+            "certify the same as data.repeats. If some were copied, remove those by where they came from."
         )
