@@ -136,7 +136,6 @@ def _of_model(config: Config) -> Cases:
         yield size not in SIZES.get(name, ()), f"model.{size}", reason
     yield name in BUILT_IN, "model.outputs", reason
     yield config.model.loss != "zero-one", "model.outputs", "your loss takes the outputs as they are"
-    yield name != "linear", "model.input_norm", reason
     yield not config.model.power, "model.loss_cap,scale_targets,input_norm", "no --loss or loss= names a loss"
 
 

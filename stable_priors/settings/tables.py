@@ -52,7 +52,7 @@ Choices = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)
 
 CUSTOM: Final = "custom"  # stands for a Python object, which a configuration cannot hold
 SIZES = {  # the settings that each built-in model reads
-    "linear": ("bias",),
+    "linear": ("bias", "input_norm"),
     "mlp": ("hidden", "activation", "gain"),
     "cnn": ("channels", "kernel", "strides", "pools", "pooling", "dense", "activation", "gain"),
     "lenet5": ("activation",),
