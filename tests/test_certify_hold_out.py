@@ -65,7 +65,7 @@ def test_a_scikit_learn_pipeline_on_texts():
     model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts[:200], WORDS[Y[:200]])
     errors = np.sum(model.predict(texts[200:]) != WORDS[Y[200:]])
     assert sp.certify_hold_out(model.predict, texts[200:], WORDS[Y[200:]]).bound == tail(errors, 300)
-    with pytest.raises(ValueError, match="repeat another's inputs"):
+    with pytest.raises(ValueError, match="600 of the 900 inputs repeat"):
         sp.certify_hold_out(model.predict, texts[200:] * 3, np.tile(WORDS[Y[200:]], 3))
     with pytest.raises(ValueError, match="predict method, got a Pipeline"):
         sp.certify_hold_out(model, texts[200:], WORDS[Y[200:]])

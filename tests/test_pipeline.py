@@ -122,7 +122,7 @@ def test_the_seed_fixes_the_certificate_and_the_test_set_chooses_nothing():
 def test_given_values_are_fixed_and_an_untrained_posterior_is_the_prior():
     given = {"prior.steps": 8, "prior.learning_rate": 2.0, "prior.sigma": 0.37, "posterior.steps": 0}
     result = certify(prior="proved", settings=given)
-    assert (*vars(result.choice).values(), result.prior.sigma) == (8, 2.0, 1.0, 1, 0, 0.37)
+    assert (*vars(result.choice).values(), result.prior.sigma) == (8, 2.0, 1.0, 1, 0, 0, 0.37)
     assert result.certificate.terms.kl < 1e-9
 
 

@@ -30,14 +30,17 @@ PLAN = Plan(repeats=100, pipeline_repeats=4)
         ("sensitivities", 1),
         ("rates", 0),
         ("noise", 2),
-        ("draws", 8),
-        ("margins", 5),
     ],
 )
 def test_statements_hold_and_controls_are_caught(part, controls):
     report = run_checks(PLAN, [part])
     assert report.failures == []
     assert [finding.verdict for finding in report.findings[part]].count("caught") == controls
+
+
+@pytest.mark.parametrize(("part", "controls"), [("draws", 8), ("margins", 5)])
+def test_the_parts_with_much_arithmetic_do_too(part, controls, optimised):
+    test_statements_hold_and_controls_are_caught(part, controls)
 
 
 def test_the_stages_that_are_checked_are_those_of_certify(monkeypatch):

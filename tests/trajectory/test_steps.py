@@ -143,8 +143,8 @@ def test_a_small_slice_keeps_the_leak_near_its_plan():
 
 def test_a_trained_network_is_not_swapped_for_another_in_silence():
     trained = {"params": {"w": np.ones((6, 3), np.float32)}, "weights": "trained-on-sample"}
-    with pytest.raises(ValueError, match="would not be the network that you trained"):
-        fixed(lambda params, x: x @ params["w"], *blobs(), **trained)
+    with pytest.raises(ValueError, match="owes nothing to the one that you trained"):
+        fixed(lambda params, x: x @ params["w"], *blobs(), prior="trajectory", **trained)
 
 
 def test_a_tagger_learns():
@@ -166,9 +166,9 @@ def test_consistency_needs_images_and_changes_the_steps():
     [
         ({"config": {"trajectory": {"leak": 10, "noise": 1}}}, "give only one"),
         ({"config": {"trajectory": {"set_aside": 1999}}}, "leaves too few"),
-        ({"config": {"posterior": {"steps": 5}}}, "a fixed predictor has no width"),
+        ({"config": {"posterior": {"steps": 5}}, "prior": "trajectory"}, "a fixed predictor has no width"),
         ({"config": {"trajectory": {"leak": 10}}, "prior": "hold-out"}, "trajectory.leak would be ignored"),
-        ({"prior": "cross-fit"}, "a fixed one needs trajectory, compression, hold-out"),
+        ({"prior": "fold-mixture"}, "certifies no fixed or mean predictor"),
     ],
 )
 def test_settings_that_clash_are_refused(arguments, message):
