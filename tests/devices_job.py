@@ -7,14 +7,17 @@ import json
 import re
 import sys
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from functools import partial, update_wrapper
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 import optax
 
 data, folder, mode = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
+sys.path.insert(0, str(Path(__file__).parents[1]))
 jit, stages = jax.jit, defaultdict(Counter)
 
 
@@ -98,6 +101,7 @@ def main():
     if mode == "export":
         jax.jit = ours_exported
     from stable_priors.cli import main as command
+    from stable_priors.data import shards
 
     common = ["--data", data, "--learning-rate", "0.5", "--steps", "3"]
     common += ["--distributed"] * (mode == "distributed")
@@ -106,8 +110,12 @@ def main():
     def run(*flags):
         return command([*map(str, flags), *common])
 
-    assert run("stability", "--neighbours", 11, "--out", folder / "stability.json") == 0
-    assert run("run", "--prior", "cross-fit", "--features", "unit", "--out", folder / "run") == 0
+    # With no room for a copy of S, it is dealt out. Eight devices and two hosts each take one job so.
+    dealing = mock.patch.object(shards, "capacity", lambda: 0)
+    with dealing if mode == "plain" else nullcontext():
+        assert run("stability", "--neighbours", 11, "--out", folder / "stability.json") == 0
+    with dealing if mode == "distributed" else nullcontext():
+        assert run("run", "--prior", "cross-fit", "--features", "unit", "--out", folder / "run") == 0
     fixed = ["run", "--data", data, "--model", "mlp", "--set", "model.hidden=[4]", "--predictor", "fixed"]
     fixed += ["--steps", "3", "--set", "prior.folds=3", "--out", str(folder / "trajectory")]
     assert command(fixed + ["--distributed"] * (mode == "distributed")) == 0
@@ -124,8 +132,9 @@ def main():
         small |= {"prior": {"steps": 1}, "neighbours": {"count": 11, "strategies": "fresh"}}
         sp.certify("linear", x, y, config=small).predict(x[:2])
         run_checks(Plan(repeats=2), ["population", "coins"])
-    from stable_priors._runtime.devices import ITEMS, place, spread
+    from stable_priors._runtime.devices import place, spread
     from stable_priors._runtime.meshes import unsharded
+    from stable_priors._runtime.parts import ITEMS
 
     # Each host offers its own number.
     hosts_seen = spread(jax.numpy.add, np.zeros(8, np.int32), jax.process_index()).tolist()
@@ -136,6 +145,11 @@ def main():
         "check": repr(findings),
         "stages": stages,
     }
+    from tests import shards_job
+
+    summary |= {"bits": shards_job.reads_the_first_hosts_bits()}
+    if mode != "distributed":
+        summary |= {"walk": shards_job.neighbours_ignore_their_folds(), "work": shards_job.work_of_a_device()}
     if mode == "distributed":
         from stable_priors.hosts import as_on_first_host
 

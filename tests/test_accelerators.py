@@ -61,6 +61,15 @@ def test_a_card_of_any_size_takes_a_resnet_in_chunks_that_it_can_hold():
             assert chunk_size(task) in chunk
 
 
+def test_a_sample_need_not_fit_on_one_of_several_cards(monkeypatch):
+    run = run_of(resnet(32, (4,)), m=2_000_000)  # 23 GiB
+    with accelerator(16):
+        with pytest.raises(ValueError, match=r"data\.examples"):
+            require_room(run)
+        monkeypatch.setattr(jax, "device_count", lambda: 8)
+        require_room(run)
+
+
 @pytest.mark.parametrize(
     ("gib", "cap", "wider"), [(0.5, "", 1), (6, "", 4), (60, "", 32), (140, "", 32), (60, "2.5", 2)]
 )

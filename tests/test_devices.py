@@ -21,7 +21,7 @@ from tests.stability.cases import blobs, plan
 
 CPU = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1", "JAX_ENABLE_COMPILATION_CACHE": "0"}
 FULL_PRECISION = ("trajectory", "_advance", "_score_example", "_score_block", "_predict", "_normalise")
-FULL_PRECISION += ("survey", "_fold_gradient", "_shaped", "_in_weights", "advance")
+FULL_PRECISION += ("survey", "_mean_gradients", "_shaped", "_in_weights", "advance")
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,23 @@ def test_many_devices_give_the_results_of_one(jobs, name, devices):
         json.loads((job.folder / "trajectory/certificate.json").read_text()) for job in (one, many)
     )
     assert (found["leak"], found["bound"]) == pytest.approx((expected["leak"], expected["bound"]), rel=1e-3)
+
+
+def test_shards_give_the_first_hosts_rows_bit_for_bit(jobs):
+    assert [job.bits for job in jobs.values()] == [[True, True]] * 4
+
+
+def test_a_trajectory_on_shards_keeps_each_fold_from_its_neighbour(jobs):
+    one, eight = jobs["one"].walk, jobs["eight"].walk
+    assert one["unchanged"] == eight["unchanged"] == np.eye(3, dtype=bool).tolist()
+    np.testing.assert_allclose(eight["means"], one["means"], atol=1e-5)
+
+
+def test_each_of_eight_devices_has_a_part_of_the_work_and_of_the_sample(jobs):
+    one, eight = jobs["one"].work, jobs["eight"].work
+    assert eight["rows"][0] < one["rows"][0] / 6 and eight["kernels"][0] < one["kernels"][0] / 6
+    assert eight["chunks"][0] < 1.5 * one["chunks"][0]  # one chunk each, where a lone device loops over eight
+    assert eight["rows"][1] < one["rows"][1] / 6
 
 
 def test_only_the_first_host_writes_and_prints(jobs):

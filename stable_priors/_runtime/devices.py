@@ -11,15 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from joblib import Parallel, delayed
 
 from stable_priors._runtime.memory import bytes_of, capacity, joined
+from stable_priors._runtime.parts import ITEMS, is_parts, sharding, side_by_side
 from stable_priors._runtime.programs import compiled
 from stable_priors._util.progress import track
 from stable_priors._util.room import GIB
-
-ITEMS = "items"
 
 _WIDEST = 32
 _QUEUED_BYTES = 2**24  # of inputs and results, before widening
@@ -50,18 +48,18 @@ def spread_rounds(
 
     A lone CPU runs `threads` rounds at once. `work` is that of all rounds, as `compiled` takes it.
     """
-    total, devices = len(jax.tree.leaves(items)[0]), jax.device_count()
-    per_round = devices * min(width, -(-total // devices))
+    count, devices = len(jax.tree.leaves(items)[0]), jax.device_count()
+    per_round = devices * min(width, -(-count // devices))
     program, shared = compiled(_mapped(function), work, out_shardings=sharding()), place(shared)
 
     def one_round(start: int) -> Any:
-        rows = np.minimum(np.arange(start, start + per_round), total - 1)  # the last item pads the last round
+        rows = np.minimum(np.arange(start, start + per_round), count - 1)  # the last item pads the last round
         return program(place(jax.tree.map(lambda leaf: leaf[rows], items), ITEMS), shared)
 
-    starts = range(0, total, per_round)
-    results = fetched(one_round, starts, threads, bytes_of(items) * per_round // total)
+    starts = range(0, count, per_round)
+    results = fetched(one_round, starts, threads, bytes_of(items) * per_round // count)
     for start, result in zip(track(starts, label), results, strict=True):
-        yield jax.tree.map(itemgetter(slice(total - start)), result)
+        yield jax.tree.map(itemgetter(slice(count - start)), result)
 
 
 def fetched(function: Callable[[int], Any], starts: range, threads: int, input_bytes: int) -> Iterator[Any]:
@@ -93,14 +91,14 @@ def place(values: Any, *axes: str | None) -> Any:
     """Put a pytree on the devices, split along the axis marked `ITEMS`, or else whole on each.
 
     With several hosts, every device gets the first host's values. The others' may differ by rounding, and
-    what is scored must be what is written.
+    what is scored must be what is written. `Parts` are there already.
     """
     target = sharding(*axes)
-    if jax.process_count() == 1:
-        return jax.device_put(values, target)
 
-    def from_first_host(leaf: Any) -> jax.Array:
-        if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
+    def from_first_host(leaf: Any) -> Any:
+        if is_parts(leaf):
+            return leaf
+        if jax.process_count() == 1 or (isinstance(leaf, jax.Array) and not leaf.is_fully_addressable):
             return jax.device_put(leaf, target)
         if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             data = from_first_host(jax.random.key_data(leaf))
@@ -109,7 +107,9 @@ def place(values: Any, *axes: str | None) -> Any:
         first = np.asarray(multihost_utils.broadcast_one_to_all(own), own.dtype)
         return jax.make_array_from_callback(first.shape, target, lambda part: first[part])
 
-    return jax.tree.map(from_first_host, values)
+    if jax.device_count() == 1:
+        return jax.device_put(values, target)
+    return jax.tree.map(from_first_host, values, is_leaf=is_parts)
 
 
 def is_cpu() -> bool:
@@ -136,17 +136,9 @@ def unfused(function: Callable[[jax.Array], jax.Array], argument: jax.Array) -> 
 
 
 @cache
-def sharding(*axes: str | None) -> NamedSharding:
-    """Split an array over all the devices along the axis marked `ITEMS`, or along none."""
-    # An Auto mesh, not shard_map, which would sum the gradients of shared weights over the devices.
-    mesh = Mesh(np.array(jax.devices()), (ITEMS,), axis_types=(AxisType.Auto,))
-    return NamedSharding(mesh, PartitionSpec(*axes))
-
-
-@cache
 def _mapped(function: Callable[..., Any]) -> Any:
     def mapped(items: Any, shared: Any) -> Any:
-        return jax.vmap(lambda item: function(item, *shared))(items)
+        return side_by_side(function, items, *shared)
 
     mapped.__name__ = getattr(function, "__name__", "mapped")  # as logs and profiles will show it
     return mapped

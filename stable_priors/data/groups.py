@@ -58,7 +58,7 @@ class Groups(Sample):
         sizes = self.y.sizes[examples]
         return self.at(jax.random.randint(rows_key, sizes.shape, 0, sizes)).take(examples), key
 
-    def subset(self, examples: NDArray[np.intp]) -> "Groups":
+    def subset(self, examples: Any) -> "Groups":
         return Groups.of(self.rows.take(self.members(examples)), np.asarray(self.y.sizes)[examples])
 
     @property

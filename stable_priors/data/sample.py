@@ -65,7 +65,7 @@ class Sample(_Pair):
         """Take a random row of each of the examples, and return a key that is still unused."""
         return self.take(examples), key
 
-    def subset(self, examples: NDArray[np.intp]) -> "Sample":
+    def subset(self, examples: Any) -> "Sample":
         """Return these examples, whole."""
         return self.take(examples)
 

@@ -5,7 +5,8 @@ a small distance. Steps are summed with Kahan's compensation, so rounding does n
 number. Products run at full float32 precision, which accelerators do not give by default.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,10 +17,15 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
+from stable_priors._runtime.devices import place, spread_rounds
 from stable_priors._runtime.keys import permutations
 from stable_priors._runtime.optimisers import updates
-from stable_priors._runtime.weights import Weights, add, size, squared_norm
+from stable_priors._runtime.parts import sharding
+from stable_priors._runtime.programs import compiled
+from stable_priors._runtime.weights import Weights, add, size, squared_norm, stack
+from stable_priors._util.progress import track
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import Shards, held
 from stable_priors.descent.chunks import chunk_size, losses, numbers_per_example
 from stable_priors.models.tasks import Task
 from stable_priors.settings.tables import DescentSettings, Schedule
@@ -138,6 +144,26 @@ def trajectory(rows: jax.Array, task: Task, sample: Sample, descent: Descent, at
 
     with jax.default_matmul_precision("highest"):
         return jax.lax.scan(stretch, descent.start(task), (jnp.append(0, at[:-1]), at))[1]
+
+
+def descended(
+    rows: Any, task: Task, sample: Any, descent: Descent, at: Any, work: float = math.inf
+) -> Weights:
+    """Return a `trajectory` to the host. If the sample is dealt out, the devices share each batch."""
+    inputs = rows, task, (sample := held(sample)), descent, np.asarray(at)
+    if isinstance(sample, Shards):
+        return jax.device_get(compiled(trajectory, work, out_shardings=sharding())(*place(inputs)))
+    return jax.device_get(compiled(trajectory, work)(*inputs))
+
+
+def descents(
+    rows: Any, task: Task, sample: Sample, descent: Descent, at: Any, label: str
+) -> Iterator[Weights]:
+    """Train on each row of `rows`, and yield the trajectories, a few at a time and stacked."""
+    if (read := held(sample)) is sample:
+        return spread_rounds(trajectory, rows, task, sample, descent, np.asarray(at), label=label)
+    # Not side by side: a line search on one device would ask for rows that the others do not wait to send.
+    return (stack([descended(one, task, read, descent, at)]) for one in track(rows, label))
 
 
 def step_work(task: Task, rows: int) -> int:

@@ -10,6 +10,7 @@ from stable_priors._runtime.devices import spread, spread_rounds
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.certificate.certificate import ClassRisk, Risk
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import held
 from stable_priors.descent.chunks import chunk_size
 from stable_priors.distributions.protocols import Posterior
 from stable_priors.evaluation.predictors.protocol import require_ours
@@ -75,7 +76,7 @@ def class_risks(
         made = posterior.draws_in_blocks(task, draws) or max(draws // task.classes, min(draws, _FEWEST_DRAWS))
         require_keys(made)
         width = max(min(draws_at_once(task, posterior), chunk_size(task) // task.classes), 1)
-        shared = task, sample, posterior.prepared(task), key, index
+        shared = task, held(sample), posterior.prepared(task), key, index
         rounds = spread_rounds(
             _score_classes, np.arange(made, dtype=np.uint32), *shared, width=width, label="Classes"
         )

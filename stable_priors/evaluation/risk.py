@@ -20,6 +20,7 @@ from stable_priors.bounds.numerics import Real
 from stable_priors.bounds.rules import Statistic
 from stable_priors.certificate import Risk
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import held
 from stable_priors.descent.chunks import chunk_size, numbers_per_example
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.protocols import Posterior
@@ -125,7 +126,7 @@ def _sum_over_passes(
         lanes, sample, width = _LANES, padded(sample), min(at_once // _LANES, chunk_size(task))
         count = width * -(-m * -(-passes // lanes) // width)
     sizes = np.arange(lanes, dtype=np.uint32), np.uint32(passes), np.uint32(m)
-    shared = task, sample, posterior.prepared(task), key, *sizes, statistic
+    shared = task, held(sample), posterior.prepared(task), key, *sizes, statistic
     work = max(passes * m * each, 2 * BRIEF)  # so that the few draws of a test share the program
     return _total(
         _score_example, np.arange(count, dtype=np.uint32), *shared, width=width, threads=2, work=work
@@ -138,7 +139,7 @@ def _mean_over_blocks(task: Task, sample: Sample, posterior: Posterior, draws: i
     rows = chunk_size(task, _BLOCKS_AT_ONCE)
     width = max(min(draws_at_once(task, posterior, _BLOCKS_AT_ONCE), rows // len(block)), 1)
     work = draws * _work(task, posterior, len(block))
-    shared = task, padded(sample), posterior, key, block, np.int32(sample.size)
+    shared = task, held(padded(sample)), posterior, key, block, np.int32(sample.size)
     return _total(_score_block, indices, *shared, width=width, work=work) / (draws * len(block))
 
 

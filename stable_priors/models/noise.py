@@ -130,13 +130,12 @@ class NoisyModel:
 def noisy_model(task: Task) -> NoisyModel:
     leaves, structure = jax.tree.flatten(task.initial)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _noisy_model(
-        task.apply, structure, shapes, Signature.of(task.example), jax.default_matmul_precision.value
-    )
+    context = jax.default_matmul_precision.value, jax.sharding.get_abstract_mesh()
+    return _noisy_model(task.apply, structure, shapes, Signature.of(task.example), context)
 
 
-@cache  # tracing fixes the precision of each product, so that is part of the key
-def _noisy_model(apply: Apply, structure: Any, leaves: Any, inputs: Signature, _: str | None) -> NoisyModel:
+@cache  # tracing fixes the precision and the mesh of each product, so those are part of the key
+def _noisy_model(apply: Apply, structure: Any, leaves: Any, inputs: Signature, _: Any) -> NoisyModel:
     return NoisyModel(apply, structure.unflatten(leaves), inputs.example)
 
 

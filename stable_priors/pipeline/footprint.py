@@ -6,6 +6,7 @@ from stable_priors._runtime.devices import is_cpu
 from stable_priors._runtime.memory import bytes_of, require_memory
 from stable_priors._util.optional import known
 from stable_priors.data.examples import Examples
+from stable_priors.data.shards import share_of_a_device
 from stable_priors.data.table import Table
 from stable_priors.descent.chunks import chunk_size, numbers_held
 from stable_priors.pipeline.problem import choose_features
@@ -30,7 +31,7 @@ def require_room_for_data(config: Config, examples: Examples) -> None:
     is_projected = settings.kind in ("pca", "scattering") or settings.kernel
     features = 0 if is_projected else rows
     may_shrink = config.model.trainable or examples.form  # by frozen layers, or as small integers
-    sample = 0 if may_shrink else features
+    sample = 0 if may_shrink else share_of_a_device(features)
     on_host = copied + (0 if settings.kind == "none" else features)
     if is_cpu() and settings.kind != "none":  # the device's copy takes the place of that one
         on_host -= min(copied, sample)
@@ -45,7 +46,7 @@ def require_room(setup: Setup) -> None:
     batch, chunk = min(known(problem.config.posterior.batch_size), m), min(chunk_size(task), m)
     on_host = centres * weights
     parts = {
-        _FEWER_EXAMPLES: bytes_of(problem.sample),
+        _FEWER_EXAMPLES: share_of_a_device(bytes_of(problem.sample)),
         "use a smaller model, or fewer trainable weights": (_TRAINING_COPIES + snapshots) * weights
         + chunk * example,
         "shorten the grids prior.steps and prior.learning_rate, or lower prior.folds": on_host,

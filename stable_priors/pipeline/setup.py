@@ -14,7 +14,7 @@ from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.rules import FOLD_MIXTURE
 from stable_priors.certificate import Budget
 from stable_priors.data.features import FeatureMap, fit_features
-from stable_priors.descent.plain import Descent, trajectory
+from stable_priors.descent.plain import Descent, descended
 from stable_priors.evaluation.classes import require_classes
 from stable_priors.evaluation.effort import effort_for, learning_rate_for, tries_for
 from stable_priors.evaluation.predictors import Predictor, predictor_for
@@ -120,7 +120,7 @@ class Setup:
             DescentSettings(steps, rate, settings.batch_size, optimiser="momentum"), m, self.config.seed
         )
         inputs = rows, problem.task, problem.sample, descent, np.array([steps])
-        return unstack(stage("pretraining", lambda: trajectory(*inputs), inputs))[0]
+        return unstack(stage("pretraining", lambda: descended(*inputs), inputs))[0]
 
 
 def predictor_of(config: Config, prior: Prior, pick: int = 0) -> Predictor:

@@ -15,7 +15,7 @@ from stable_priors._util.optional import known
 from stable_priors._util.progress import track
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.data.sample import Sample
-from stable_priors.descent.plain import Descent, trajectory
+from stable_priors.descent.plain import Descent, descended
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
 from stable_priors.settings.tables import CompressionSettings, DescentSettings
@@ -60,9 +60,7 @@ def compress(task: Task, sample: Sample, settings: CompressionSettings, seed: in
             state = replace(state, codebooks=codebooks)
         rate = known(settings.learning_rate) * min((rounds - index) / (_SPARSE + _QUANTISED), 1)
         adam = DescentSettings(steps, rate, settings.batch_size, settings.weight_decay, "adam")
-        moved = trajectory(
-            rows, state, sample, Descent.plan(adam, sample.size, seed + index), np.array([steps])
-        )
+        moved = descended(rows, state, sample, Descent.plan(adam, sample.size, seed + index), [steps])
         state = replace(state, initial=add(state.initial, unstack(moved)[0]))
         if not as_on_first_host((np.abs(flatten(state.initial)) <= np.finfo(np.float16).max).all()):
             raise NotApplicable(

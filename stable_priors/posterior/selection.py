@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from stable_priors._runtime.devices import place
 from stable_priors._runtime.keys import stream
 from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.stages import stage
@@ -20,6 +22,7 @@ from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.rules import Terms
 from stable_priors.certificate import Budget
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import dealt
 from stable_priors.distributions.code import encode
 from stable_priors.distributions.coded import Coded
 from stable_priors.distributions.protocols import Fitted
@@ -28,7 +31,16 @@ from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
 from stable_priors.posterior.compression import compress
-from stable_priors.posterior.training import Info, State, Trainer, Training, generic, trainer_of, usual_work
+from stable_priors.posterior.training import (
+    Info,
+    State,
+    Trainer,
+    Training,
+    generic,
+    started,
+    trainer_of,
+    usual_work,
+)
 from stable_priors.priors.grounds import Unseen
 from stable_priors.priors.ladder import Ladder
 from stable_priors.priors.prior import Prior, resealed
@@ -59,6 +71,12 @@ class Fitting:
     compression: CompressionSettings
     seed: int
     callback: Callback | None = None
+    placed: Callable[[], Any] | None = None  # returns the sample on the devices
+
+    def on(self, sample: Sample) -> "Fitting":
+        """Fit to this sample, which goes to the devices once, when it is first needed."""
+        put = jax.device_put if jax.device_count() == 1 else dealt
+        return replace(self, sample=sample, placed=cache(partial(put, sample)))
 
 
 def fit_posterior(fitting: Fitting, candidates: Sequence[Candidate]) -> tuple[Candidate, Trained]:
@@ -67,8 +85,7 @@ def fit_posterior(fitting: Fitting, candidates: Sequence[Candidate]) -> tuple[Ca
     The ledger pays for the whole grid, so the choice may read the sample. It never reads the final
     Monte Carlo draws, which come from another stream. Every host returns the first one's prior and posterior.
     """
-    task, sample = jax.device_put((fitting.task, fitting.sample))
-    fitting, how = replace(fitting, task=task, sample=sample), fitting.training
+    fitting, how = replace(fitting, task=jax.device_put(fitting.task)).on(fitting.sample), fitting.training
     brief = how._replace(steps=math.ceil(known(how.steps) * _TRIAL_FRACTION))
 
     def trial(one: Candidate) -> float:
@@ -93,7 +110,7 @@ def _fit(fitting: Fitting, prior: Prior, label: str) -> Trained:
 def _train(fitting: Fitting, prior: Prior, label: str) -> Trained:
     trainer = trainer_of(fitting.task, fitting.sample, prior, fitting.budget, fitting.training, fitting.seed)
     done = stage(
-        f"posterior of {trainer.steps} steps", lambda: _run_through(trainer, fitting.callback, label), trainer
+        f"posterior of {trainer.steps} steps", partial(_run_through, trainer, fitting, label), trainer
     )
     done = as_on_first_host(done)
     shapes, structure = jax.tree.flatten(trainer.family.outline(trainer.task, prior.location))
@@ -101,13 +118,12 @@ def _train(fitting: Fitting, prior: Prior, label: str) -> Trained:
     return Trained(tuple(done["rungs"].tolist()), posterior, float(done["score"]), done["history"])
 
 
-def _run_through(trainer: Trainer, callback: Callback | None, label: str) -> dict[str, Any]:
+def _run_through(trainer: Trainer, fitting: Fitting, label: str) -> dict[str, Any]:
     """Take every step, and return plain arrays, which a stage can keep."""
-    stops, placed = (
-        np.unique(np.linspace(0, trainer.steps, _LOGS + 1).astype(np.int32)),
-        jax.device_put(generic(trainer)),
-    )
-    state, history, run = placed.init(), [], compiled(_run, usual_work(placed), donate_argnames="state")
+    stops = np.unique(np.linspace(0, trainer.steps, _LOGS + 1).astype(np.int32))
+    placed = generic(replace(trainer, sample=known(fitting.placed)(), devices=jax.device_count()))
+    placed, callback = jax.device_put(placed) if placed.devices == 1 else place(placed), fitting.callback
+    state, history, run = started(placed), [], compiled(_run, usual_work(placed), donate_argnames="state")
     for first, last in track(list(pairwise(stops)), label):
         state, info = run(state, first, last, placed)
         history.append(jax.device_get(info) if label or callback else info)  # a trial shows no progress
@@ -149,7 +165,7 @@ def _train_each_fold(fitting: Fitting, prior: Prior, label: str) -> Trained:
             sigmas,
             scales,
         )
-        folds.append(_train(replace(fitting, sample=fitting.sample.subset(rows)), alone, label))
+        folds.append(_train(fitting.on(fitting.sample.subset(rows)), alone, label))
         if not fold:
             sigmas, scales = (
                 Ladder.fixed(one.rung(at)) for one, at in zip(prior.ladders, folds[0].rungs, strict=True)

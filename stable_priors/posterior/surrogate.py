@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from stable_priors._runtime.normals import normal
+from stable_priors._runtime.parts import side_by_side, split
 from stable_priors._runtime.weights import Weights, add, normal_like
 from stable_priors.data.sample import Sample
 from stable_priors.data.trees import Tree
@@ -104,25 +105,40 @@ def mean_over_chunks(
     batch: Sample,
     key: jax.Array,
     least: int,
+    devices: int = 1,
 ) -> tuple[jax.Array, jax.Array]:
     """Average a loss and a risk over equal chunks of at least `least` examples. Only the loss has a gradient.
 
-    Each chunk's gradient is taken at once, while its activations are in the cache.
+    Each chunk's gradient is taken at once, while its activations are in the cache. The `devices` take whole
+    chunks if those go round evenly, and else share each one's rows. Neither changes a draw. `means` is a
+    pytree, such as a `Partial`.
     """
     chunks = max(n for n in range(1, max(batch.size // least, 1) + 1) if batch.size % n == 0)
+
     if chunks == 1:
         return means(posterior, batch, key)
-    fixed = jax.lax.stop_gradient(posterior)
+    fixed, parts = jax.lax.stop_gradient(posterior), (_cut(batch, chunks), jax.random.split(key, chunks))
 
-    def accumulate(total: Gaussian, part: tuple[Sample, jax.Array]) -> tuple[Gaussian, Any]:
-        values, gradient = jax.value_and_grad(means, has_aux=True)(fixed, *part)
-        return add(total, gradient), values
+    def sums(parts: tuple[Sample, jax.Array], means: Any, fixed: Any) -> Any:
+        def accumulate(gradient: Gaussian, part: tuple[Sample, jax.Array]) -> tuple[Gaussian, Any]:
+            rows = split(part[0]) if chunks % devices else part[0]
+            values, own = jax.value_and_grad(means, has_aux=True)(fixed, rows, part[1])
+            return add(gradient, own), values
 
-    parts = jax.tree.map(lambda leaf: leaf.reshape(chunks, -1, *leaf.shape[1:]), batch)
-    zeros = jax.tree.map(jnp.zeros_like, fixed)
-    total, (losses, risks) = jax.lax.scan(accumulate, zeros, (parts, jax.random.split(key, chunks)))
-    slopes = jax.tree.map(lambda slope, free, held: jnp.vdot(slope, free - held), total, posterior, fixed)
-    return losses.mean() + sum(jax.tree.leaves(slopes)) / chunks, risks.mean()  # the slopes' value is 0
+        gradient, values = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, fixed), parts)
+        return gradient, jax.tree.map(jnp.sum, values)
+
+    if devices == 1 or chunks % devices:
+        gradient, (loss, risk) = sums(parts, means, fixed)
+    else:
+        each = side_by_side(sums, _cut(parts, devices), means, fixed)
+        gradient, (loss, risk) = jax.tree.map(lambda leaf: leaf.sum(0), each)
+    slopes = jax.tree.map(lambda slope, free, held: jnp.vdot(slope, free - held), gradient, posterior, fixed)
+    return (loss + sum(jax.tree.leaves(slopes))) / chunks, risk / chunks  # the slopes' value is 0
+
+
+def _cut(rows: Any, parts: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf.reshape(parts, -1, *leaf.shape[1:]), rows)
 
 
 def _aggregate_losses(task: SignTask, batch: Sample, posterior: Gaussian, ceiling: float) -> Losses:

@@ -117,6 +117,7 @@ class Trainer:
     form: Form | None = field(default=None, metadata={"static": True})
     classes: ClassWeights | None = None
     traced_log_delta: Real = None
+    devices: int = field(default=1, metadata={"static": True})  # that share each batch
 
     @property
     def log_delta(self) -> Real:
@@ -129,10 +130,7 @@ class Trainer:
         Args:
             key: Fixes the batches and the noise, in place of the trainer's seed.
         """
-        sigmas, scales = self.prior.ladders
-        work = len(sigmas.starts()) * len(scales.starts()) * size(self.task.initial)
-        work += step_work(self.task, self.batch_size) * (1 if self.start is None else sigmas.count)
-        return compiled(_init, work)(self, self.key if key is None else key)
+        return started(self, key)
 
     @off_mesh
     def step(self, state: State, sample: Sample) -> tuple[State, Info]:
@@ -222,10 +220,12 @@ class Trainer:
     ) -> tuple[Any, Any, Any]:
         """Return a random batch's loss for the objective, its risk, and the rule's statistics."""
 
-        def means(free: Any, chunk: Sample, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def means(
+            task: Task, progress: Any, free: Any, chunk: Sample, key: jax.Array
+        ) -> tuple[jax.Array, jax.Array]:
             gaussian, key = self.family.smoothed(free[0], key)
             scored = gaussian if self.form is None else self.form.scored(gaussian)
-            losses = surrogate_losses(self.task, chunk, scored, key, self.objective.ceiling, free[1])
+            losses = surrogate_losses(task, chunk, scored, key, self.objective.ceiling, free[1])
             return self.objective.loss(losses, progress), losses.risk
 
         def measured(name: str, statistic: Any) -> jax.Array:
@@ -241,7 +241,10 @@ class Trainer:
         chosen = chosen if rows is None else jnp.asarray(rows)[chosen]
         batch, noise_key = jax.tree.map(jnp.asarray, sample).draw(chosen, noise_key)
         least = min(chunk_on_cpu(self.task), max(batch.size // self.family.draws_in_a_batch, 1))
-        loss, risk = mean_over_chunks(means, (posterior, point.margin), batch, noise_key, least)
+        of_chunk = jax.tree_util.Partial(means, self.task, progress)
+        loss, risk = mean_over_chunks(
+            of_chunk, (posterior, point.margin), batch, noise_key, least, self.devices
+        )
         return loss, risk, {name: measured(name, one) for name, one in point.prior.rule().statistics.items()}
 
     def _moved(
@@ -439,6 +442,13 @@ def generic(trainer: Trainer) -> Trainer:
             sample, grounds = padded(sample), replace(grounds, rows=padded(grounds.rows))
         prior = replace(prior, grounds=grounds, candidates=0)
     return replace(trainer, prior=prior, sample=sample, fixed_log_delta=None, traced_log_delta=log_delta)
+
+
+def started(trainer: Trainer, key: jax.Array | None = None) -> State:
+    task, (sigmas, scales) = trainer.task, trainer.prior.ladders
+    work = len(sigmas.starts()) * len(scales.starts()) * size(task.initial)
+    work += step_work(task, trainer.batch_size) * (1 if trainer.start is None else sigmas.count)
+    return compiled(_init, work)(trainer, trainer.key if key is None else key)
 
 
 def usual_work(trainer: Trainer) -> int:

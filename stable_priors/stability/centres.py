@@ -12,9 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stable_priors._runtime.checksums import is_traced, is_tracing
-from stable_priors._runtime.devices import spread_rounds
 from stable_priors._runtime.keys import permutations
-from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.stages import stage
 from stable_priors._runtime.weights import Weights, stack, unstack
 from stable_priors._util.optional import known
@@ -22,7 +20,7 @@ from stable_priors._util.refusals import NotApplicable
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
 from stable_priors.certificate import Premise
 from stable_priors.data.sample import Sample
-from stable_priors.descent.plain import Descent, trajectory
+from stable_priors.descent.plain import Descent, descended, descents
 from stable_priors.models.tamed import Clipped
 from stable_priors.models.tasks import Task
 from stable_priors.stability.moment import gradient_moment, network_moment
@@ -104,12 +102,7 @@ def shard_centres(
     inputs = shard_rows(sample.size, shards, seed), task, sample, descent, np.asarray(at)
 
     def average() -> Weights:
-        return stack(
-            [
-                one.displacement
-                for one in shard_mean(spread_rounds(trajectory, *inputs, label="Shards"), shards, clip)
-            ]
-        )
+        return stack([one.displacement for one in shard_mean(descents(*inputs, "Shards"), shards, clip)])
 
     return [_sharded(mean, shards, clip) for mean in unstack(stage("shards", average, inputs))]
 
@@ -153,4 +146,4 @@ def _trajectory(
     task: Task, sample: Sample, descent: Descent, at: Sequence[int], work: float = math.inf
 ) -> list[Weights]:
     inputs = np.arange(sample.size), task, sample, descent, np.asarray(at)
-    return unstack(stage("steps", lambda: jax.device_get(compiled(trajectory, work)(*inputs)), inputs))
+    return unstack(stage("steps", lambda: descended(*inputs, work), inputs))

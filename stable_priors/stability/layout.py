@@ -8,6 +8,7 @@ import jax
 from stable_priors._runtime.memory import bytes_of, require_memory
 from stable_priors._runtime.weights import size
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import share_of_a_device
 from stable_priors.descent.chunks import chunk_size, numbers_per_example
 from stable_priors.descent.plain import Descent
 from stable_priors.models.tasks import Task
@@ -35,7 +36,7 @@ def plan_layout(task: Task, sample: Sample, descent: Descent, snapshots: int) ->
     weights, numbers = bytes_of(task.initial), numbers_per_example(task)
     example = numbers * weights // size(task.initial)
     state = 2 * bytes_of(jax.eval_shape(Descent.start, descent, task))  # before and after a step
-    data = bytes_of(sample) + (sample.size * _SCREENING_BYTES if snapshots else 0)
+    data = share_of_a_device(bytes_of(sample)) + (sample.size * _SCREENING_BYTES if snapshots else 0)
     lane = _WORKING_COPIES * weights
     model = snapshots * weights + 2 * (state + lane + example)  # S and one neighbour, an example at a time
     advice = "lower data.examples (--examples)" if data > model else _smaller_model(snapshots)

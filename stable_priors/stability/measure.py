@@ -7,6 +7,7 @@ import numpy as np
 
 from stable_priors._runtime.devices import place
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import held
 from stable_priors.descent.plain import Descent
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
@@ -47,7 +48,7 @@ def measure(
     if proved is not None:  # then rounding cannot grow
         layout = replace(layout, work=max(len(strategies), PROBES) * descent.work(task, sample.size))
 
-    task, placed = place((task, sample))
+    task, placed = place((task, held(sample)))
     search = Search(task, sample, placed, descent, layout, domains, pool, seed)
     chosen = as_on_first_host(search.choose(strategies))
     distances = retrain(task, placed, descent, chosen, layout)

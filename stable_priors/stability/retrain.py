@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from stable_priors._runtime.devices import ITEMS, place, sharding
+from stable_priors._runtime.devices import place
+from stable_priors._runtime.parts import ITEMS, sharding, side_by_side
 from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.weights import Weights, add
 from stable_priors._util.progress import track
@@ -90,10 +91,11 @@ def _advance(
         batch, seen = descent.batch(jnp.arange(sample.size), index), sample.at(index)
         loss = partial(mean_loss, task, seen, batch, chunk=layout.chunk)
 
-        def gradient(state: State) -> Weights:
-            return jax.grad(loss)(add(task.initial, state.displacement))
+        def gradient(state: State, task: Task, seen: Sample, batch: jax.Array) -> Weights:
+            weights = add(task.initial, state.displacement)
+            return jax.grad(partial(mean_loss, task, seen, batch, chunk=layout.chunk))(weights)
 
-        common = gradient(runs.on_sample)
+        common = gradient(runs.on_sample, task, seen, batch)
         on_sample = descent.update(task, runs.on_sample, common, loss)
 
         def follow(state: State, parted: jax.Array, neighbour: Neighbours, uncorrected: Weights) -> Any:
@@ -109,7 +111,8 @@ def _advance(
             states, parted, _ = lanes
             gradients = _repeat(common, parted.shape)
             if descent.steps > 1:
-                gradients = jax.lax.cond(parted.any(), jax.vmap(gradient), lambda _: gradients, states)
+                each = partial(side_by_side, gradient, states, task, seen, batch)
+                gradients = jax.lax.cond(parted.any(), each, lambda: gradients)
             return jax.vmap(follow)(*lanes, gradients)
 
         states, parted, distances = jax.lax.map(turn, (runs.states, runs.parted, members))

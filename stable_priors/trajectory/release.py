@@ -10,6 +10,7 @@ from stable_priors._runtime.normals import normal
 
 _WIDEST_RATIO = 2**16  # of an entry to sigma; beyond it, float32 keeps under 8 bits of the noise
 _ROUNDING = 1e-5  # relative, on the leak: its terms are squares in float32
+_BLOCK = 32  # squares that are added in float32, which errs by less than 32 / 2^24; the rest is in float64
 
 
 class Release(NamedTuple):
@@ -24,7 +25,8 @@ def release(means: Any, sigma: float, key: jax.Array, step: int) -> Release:
     The leak is the log ratio itself, sum_k [||d_k||^2 / 2 - <xi, d_k>] with d_k = (mu_k - mu) / sigma.
     The second terms would cancel but for the rounding of mu, so their sum is charged whatever its sign.
     """
-    y, squares, drift, widest = jax.device_get(_release(means, np.float32(sigma), key, np.uint32(step)))
+    y, *measured = _release(means, np.float32(sigma), key, np.uint32(step))
+    squares, drift, widest = jax.device_get(measured)
     squares = squares.sum(1, dtype=np.float64)
     leak = (squares.sum() / 2 + abs(float(drift))) * (1 + _ROUNDING)
     is_hidden = leak >= 0 and widest <= _WIDEST_RATIO  # NaN is neither
@@ -36,4 +38,5 @@ def _release(means: jax.Array, sigma: Any, key: jax.Array, step: Any) -> tuple[j
     mean = jax.lax.optimization_barrier(means.mean(0))  # one rounding of it, for y and for the leak
     noise = normal(jax.random.fold_in(key, step), mean.shape)
     offsets = (means - mean[None]) / sigma
-    return mean + sigma * noise, offsets**2, jnp.sum(noise * offsets.sum(0)), jnp.abs(mean).max() / sigma
+    blocks = jnp.pad(offsets**2, ((0, 0), (0, -len(mean) % _BLOCK))).reshape(len(means), _BLOCK, -1).sum(1)
+    return mean + sigma * noise, blocks, jnp.sum(noise * offsets.sum(0)), jnp.abs(mean).max() / sigma

@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from stable_priors._runtime.checksums import checksum
 from stable_priors._runtime.devices import place
 from stable_priors._runtime.keys import stream
+from stable_priors._runtime.parts import ITEMS
 from stable_priors._runtime.weights import Weights, size
 from stable_priors._util.memo import memo
 from stable_priors._util.progress import track
 from stable_priors.bounds.epsilon import theorem6_epsilon
 from stable_priors.data.sample import Sample
+from stable_priors.data.shards import dealt
 from stable_priors.models.tasks import Task
 from stable_priors.trajectory.neighbours import Folds, neighbours
 from stable_priors.trajectory.plan import Plan
@@ -82,11 +84,11 @@ class Walk:
         return self._follow(stored)._replace(mismatch=float(np.max(mismatches)))
 
     def _releaser(self) -> Callable[[Survey, int], dict[str, Any]]:
-        task, sample = place((self.task, self.sample))
-        folds, key = Folds.of(self.parts, self.task, self.plan), stream(self.seed, "releases")
+        task, shards, key = place(self.task), dealt(self.sample), stream(self.seed, "releases")
+        folds = place(Folds.of(self.parts, self.task, self.plan), ITEMS)
 
         def due(at: Survey, step: int) -> dict[str, Any]:
-            means = _as_rows(neighbours(task, sample, folds, self.plan, at, step))
+            means = _as_rows(neighbours(task, shards, folds, self.plan, at, step))
             y, leak, distance = release(means, self.sigma, key, step)
             return {"release": np.asarray(_in_weights(at, y)), "leak": leak, "distance": distance}
 
@@ -105,8 +107,9 @@ class Walk:
             rows.append(
                 (step + 1, made["distance"], self.sigma, made["leak"], factor, *self._worst_case(step))
             )
+        displacement, rows = jax.device_get((state.displacement, rows))
         table = pd.DataFrame(np.array(rows, float).reshape(-1, len(COLUMNS)), columns=COLUMNS)
-        return Trajectory(jax.device_get(state.displacement), releases, table.astype({"step": int}))
+        return Trajectory(displacement, releases, table.astype({"step": int}))
 
     def _worst_case(self, step: int) -> tuple[float, float]:
         """How far one example can move a clipped step's mean, and Theorem 6's epsilon of the steps so far."""

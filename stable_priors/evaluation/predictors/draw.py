@@ -49,7 +49,7 @@ class OneDraw(Predictor):
             return self
         rule, of_posterior = self.rule(task, prior, fitted), super().terms(prior, fitted)
         log_delta = budget.ledger(rule, prior.candidates * self.tries, is_exact=True).log_delta(rule.events)
-        counted = jax.device_put(prior.grounds.counted(sample))
+        counted = prior.grounds.counted(sample)
 
         def bound(pick: int) -> float:
             point, ratio = replace(self, pick=pick)._drawn(prior, fitted)

@@ -8,11 +8,11 @@ import numpy as np
 import optax
 from numpy.typing import NDArray
 
-from stable_priors._runtime.devices import spread
+from stable_priors._runtime.memory import joined
 from stable_priors._runtime.stages import stage
 from stable_priors._runtime.weights import Weights, unstack
 from stable_priors.data.sample import Sample
-from stable_priors.descent.plain import trajectory
+from stable_priors.descent.plain import descents
 from stable_priors.models.aggregate import SignTask
 from stable_priors.models.losses import CappedError
 from stable_priors.models.noise import noisy_model
@@ -82,13 +82,11 @@ class Folded(Descending):
         """Train on each row of `rows`, and return the stacked displacements for each step count."""
 
         def run(at: list[int]) -> list[Weights]:
-            shared = (
-                task,
-                sample,
-                self.descent(at[-1], rate, rows.shape[1], seed, self.schedule),
-                np.array(at),
+            descent = self.descent(at[-1], rate, rows.shape[1], seed, self.schedule)
+            inputs = rows, task, sample, descent, np.array(at)
+            trained = stage(
+                "folds", lambda: joined(descents(*inputs, "Folds"), len(rows), "the folds"), inputs
             )
-            trained = stage("folds", lambda: spread(trajectory, rows, *shared, label="Folds"), (rows, shared))
             return unstack(jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), trained))
 
         if self.schedule == "constant":
