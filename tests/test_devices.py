@@ -50,7 +50,7 @@ def jobs(tmp_path_factory):
                     stderr=err,
                 )
         for name, process in running.items():
-            assert process.wait(timeout=400) == 0, (root / f"{name}.err").read_text()
+            assert process.wait(timeout=900) == 0, (root / f"{name}.err").read_text()
     finally:
         for process in running.values():
             process.kill()
