@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stable_priors.bounds import gibbs_epsilon, gibbs_log_eta, massart
-from stable_priors.bounds.categorical import as_losses, gibbs, kl_from_logs
-from stable_priors.bounds.numerics import Real, argmin, check_non_negative, round_up
-from stable_priors.bounds.rules import MaxDivergence, Terms
+from stable_priors.bounds.categorical import as_losses, gibbs
+from stable_priors.bounds.numerics import Real, check_non_negative
+from stable_priors.bounds.rules import MaxDivergence
 from stable_priors.bounds.theorems import Theorem4, Theorem5
-from stable_priors.certificate import IID, Certificate, Ledger, Premise, Risk
+from stable_priors.certificate import IID, Certificate, Ledger, Premise
+from stable_priors.methods.gibbs import best_gibbs
 
 RuleName = Literal["max-divergence", "theorem4", "theorem5"]
 
@@ -79,17 +80,7 @@ def gibbs_rule(name: RuleName, m: int, g: float, hypotheses: int) -> MaxDivergen
 
 
 def _certify(risks: Real, m: int, g: float, name: RuleName, delta: float, candidates: int) -> FiniteResult:
-    """Search the Gibbs posteriors, which have the least empirical risk for their KL."""
     rule, log_prior = gibbs_rule(name, m, g, len(risks)), gibbs(risks, g)
     ledger = Ledger.split(delta, rule.events, candidates)
-
-    def assess(sharpness: Real) -> tuple[Real, Real, Terms]:
-        log_posterior = gibbs(risks, g + np.expm1(sharpness)[..., None])
-        posterior = np.exp(log_posterior)
-        risk = np.minimum(round_up((posterior * risks).sum(-1)), 1)
-        return posterior, risk, Terms(kl_from_logs(log_posterior, log_prior))
-
-    best = argmin(lambda t: rule.bound(*assess(t)[1:], ledger.log_delta(rule.events)), 0, math.log(1e4 * m))
-    posterior, risk, terms = assess(np.asarray(best))
-    certificate = Certificate(rule, Terms(float(terms.kl)), Risk(float(risk)), ledger, _PREMISES)
+    certificate, (posterior,) = best_gibbs(risks[None], log_prior, rule, ledger, _PREMISES)
     return FiniteResult(certificate, posterior, np.exp(log_prior), g)

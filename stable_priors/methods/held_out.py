@@ -29,9 +29,7 @@ def bound_rate(
     """Bound the chance that a new row is marked. With groups, that is a random row of a new group."""
     check_count(1, searched=searched)
     losses = marks if groups is None else np.bincount(groups, marks) / np.bincount(groups)
-    rule = HoldOut(len(losses), zero_one=groups is None)
-    mean = float(np.mean(losses, dtype=np.float64))
-    risk = Risk(mean) if rule.zero_one else Risk.exact(mean)
+    rule, mean = HoldOut(len(losses), zero_one=groups is None), float(np.mean(losses, dtype=np.float64))
     unseen = Premise(
         "held-out",
         "stated",
@@ -39,7 +37,13 @@ def bound_rate(
         "the number of those rows was fixed in advance",
     )
     premises = IID, *[GROUPS] * (groups is not None), *stated, unseen, _ROW_BY_ROW
-    return Certificate(rule, Terms(0.0), risk, Budget(delta, searched).ledger(rule, 1, True), premises)
+    return bound_mean(rule, mean, Budget(delta, searched), premises)
+
+
+def bound_mean(rule: HoldOut, mean: float, budget: Budget, premises: tuple[Premise, ...]) -> Certificate:
+    """Bound one predictor's risk from its mean loss on examples that it has not seen."""
+    risk = Risk(mean) if rule.zero_one else Risk.exact(mean)
+    return Certificate(rule, Terms(0.0), risk, budget.ledger(rule, 1, is_exact=True), premises)
 
 
 @dataclass(frozen=True, repr=False)

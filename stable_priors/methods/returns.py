@@ -8,7 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from stable_priors.certificate import Premise
 
-_LOGGING = "the logging policy was fixed before the sample, and the propensities are its own"
+_LOGGED = Premise(
+    "propensities",
+    "stated",
+    "the logging policy was fixed before the sample, and the propensities are its own",
+)
+_ESTIMATED = Premise("propensities", "measured", f"{_LOGGED.text}, though they are estimates")
 _CAP = Premise("cap", "stated", "the cap on the importance weights was fixed without the sample, or is paid")
 _ROUNDING = 1e-5  # of a sum of float32 rewards, as a part of the range
 
@@ -72,10 +77,4 @@ def as_indices(values: ArrayLike, count: int, name: str) -> NDArray[np.int32]:
 
 
 def logging_premises(limits: Range, estimated: bool) -> tuple[Premise, ...]:
-    if estimated:
-        return (
-            Premise("propensities", "measured", f"{_LOGGING}, though they are estimates"),
-            _CAP,
-            limits.premise,
-        )
-    return Premise("propensities", "stated", _LOGGING), _CAP, limits.premise
+    return _ESTIMATED if estimated else _LOGGED, _CAP, limits.premise

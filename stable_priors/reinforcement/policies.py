@@ -49,9 +49,8 @@ class Policy:
         weights, steps = self.weights(weights_key), itertools.count()
 
         def act(observation: Tree) -> Any:
-            return np.asarray(self.act(weights, as_tree(observation), jax.random.fold_in(key, next(steps))))[
-                ()
-            ]
+            step_key = jax.random.fold_in(key, next(steps))
+            return np.asarray(self.act(weights, as_tree(observation), step_key))[()]
 
         return act
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from stable_priors.bounds.binomial import HoldOut
 from stable_priors.bounds.numerics import check_count, check_positive, check_probability, round_up
-from stable_priors.bounds.rules import Terms
-from stable_priors.certificate import IID, Budget, Certificate, Premise, Risk
+from stable_priors.certificate import IID, Budget, Certificate, Premise
 from stable_priors.data.examples import Examples
 from stable_priors.data.independence import require_independent
 from stable_priors.data.sample import Sample
+from stable_priors.methods.held_out import bound_mean
 from stable_priors.methods.learners.rows import Array, Function, read, split
 from stable_priors.settings.tables import DataSettings, FeatureSettings
 
@@ -73,16 +73,14 @@ def certify(
     """
     sample = read(x, y)
     check_positive(cap=cap)
-    check_probability(held_out=held_out)
+    check_probability(held_out=held_out, delta=delta)
     check_count(1, searched=searched)
     training, counted = split(sample, held_out, seed, "the certificate")
-    rule = HoldOut(counted.size, zero_one=False)
-    ledger = Budget(delta, searched).ledger(rule, candidates=1, is_exact=True)
     if not independent:
         _screen(sample)
     predict = learner(*training)
-    risk = Risk.exact(clipped_risk(predict, counted, float(cap)))
-    return Certified(predict, Certificate(rule, Terms(0.0), risk, ledger, _PREMISES), float(cap))
+    rule, mean = HoldOut(counted.size, zero_one=False), clipped_risk(predict, counted, float(cap))
+    return Certified(predict, bound_mean(rule, mean, Budget(delta, searched), _PREMISES), float(cap))
 
 
 def clipped_risk(predict: Function, sample: Sample, cap: float) -> float:

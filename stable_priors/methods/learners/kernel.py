@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln
-from sklearn.preprocessing import PolynomialFeatures
 
 from stable_priors.bounds.numerics import (
     check_count,
@@ -127,6 +126,8 @@ def _kernel(centres: Array, degree: int, x: Array) -> Array:
 
 def _feature_map(dimension: int, degree: int) -> Function:
     """Return psi with psi(x) . psi(x') = K(x, x'), by the multinomial theorem."""
+    from sklearn.preprocessing import PolynomialFeatures  # slow to import
+
     monomials = PolynomialFeatures(degree).fit(np.zeros((1, dimension)))
     log_counts = gammaln(monomials.powers_.sum(1) + 1) - gammaln(monomials.powers_ + 1).sum(1)
     return partial(_scaled, monomials.transform, np.exp(log_counts / 2) / math.sqrt(degree + 1))

@@ -11,9 +11,9 @@ from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.bounds.numerics import check_count, check_positive
 from stable_priors.bounds.rules import Unseen
 from stable_priors.certificate import IID, Budget, Certificate
+from stable_priors.methods.gibbs import best_gibbs
 from stable_priors.methods.propensities import FALSE_ALARM, require_unrefuted
 from stable_priors.methods.returns import Range, as_indices, log_propensities, logging_premises
-from stable_priors.methods.tabular.gibbs import best_gibbs
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from stable_priors.bounds.categorical import log_gibbs_posterior
 from stable_priors.bounds.numerics import Real
-from stable_priors.bounds.rules import GapRule, Terms
+from stable_priors.bounds.rules import GapRule
 from stable_priors.certificate import Budget, Certificate, Premise
-from stable_priors.methods.tabular.gibbs import best_gibbs
+from stable_priors.methods.gibbs import best_gibbs
 from stable_priors.methods.tabular.transitions import Transitions
 
 _MOST_POLICIES = 2**14  # that are listed by default
@@ -63,7 +63,7 @@ class ModelBasedResult:
     def radius(self) -> float:
         """An upper bound on E_Q ||vhat - v||, over all states, which holds together with `bound`."""
         certificate = self.certificate
-        return self.largest * certificate.rule.cost(0.0, Terms(certificate.terms.kl), certificate.log_delta)
+        return self.largest * certificate.rule.cost(0.0, certificate.terms, certificate.log_delta)
 
 
 def certify_model_based(
