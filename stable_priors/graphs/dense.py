@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.preprocessing import normalize
 
 from stable_priors._runtime.meshes import off_mesh
-from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.bounds.graph_margins import Gcn
 from stable_priors.bounds.numerics import check_count
 from stable_priors.certificate import IID, Budget, Certificate, Premise
 from stable_priors.data.sample import as_reals
 from stable_priors.evaluation.predictors.mean import margins
-from stable_priors.graphs.margins import certificates
+from stable_priors.graphs.margins import at_best_margin
+from stable_priors.methods.black_box import commonest_error
+
+_SHORTEST = 1e-100  # a shorter row's norm may underflow, so it stays inside the unit ball
 
 _SHAPES = Premise("shapes", "stated", "the network's shapes and inputs were fixed without the sample")
 
@@ -52,12 +54,13 @@ def dense_margin_bound(
     check_count(FEWEST_EXAMPLES, examples=len(rows))
     check_count(2, classes=classes)
     check_count(1, searched=searched)
-    scaled = Gcn(layers).matrices  # of norm 1, so that no score overflows
-    exact = _margins(normalize(rows.astype(np.float64)), scaled, labels)
+    network, precise = Gcn(layers), rows.astype(np.float64)
+    units = precise / np.maximum(np.linalg.norm(precise, axis=1, keepdims=True), _SHORTEST)
+    exact = _margins(units, network.matrices, labels)  # those have norm 1, so no score overflows
     counted = np.where(_margins(rows, layers, labels) > 0, exact, 0)
-    made = certificates(Gcn(scaled), counted, 0, Budget(delta, searched), (IID, _SHAPES))
-    commonest = np.unique(labels, return_counts=True)[1].max()
-    return replace(made["perturbation"], baseline=float(1 - commonest / len(labels)))
+    options = network.bounds(len(rows), degree=0)["perturbation"]
+    made = at_best_margin(options, counted, Budget(delta, searched), (IID, _SHAPES))
+    return replace(made, baseline=commonest_error(labels))
 
 
 def _margins(rows: NDArray[Any], layers: Sequence[NDArray[Any]], labels: NDArray[Any]) -> NDArray[Any]:

@@ -28,7 +28,7 @@ from stable_priors.settings.tables import GRAPH_MODELS, ModelSettings
 _ENFORCED = Premise(
     "graph-norms", "proved", "the network bounds the norms of its node features and of its adjacency matrix"
 )
-_OF_THE_DATA = ("iid", "classes", "padding", "real-repeats", "dropped-copies", "independent-rows")
+_OF_THE_DATA = ("iid", "classes", "padding", "backbone", "real-repeats", "dropped-copies", "independent-rows")
 
 
 @off_mesh
@@ -90,19 +90,25 @@ def _margin(example: Sample, task: Task, weights: Weights) -> Real:
 def certificates(
     network: Network, margins: NDArray[np.float64], degree: int, budget: Budget, premises: tuple[Premise, ...]
 ) -> dict[str, Certificate]:
-    """Apply each form of the bound at its best margin. A margin that is not finite counts as an error."""
-    ordered, m = np.sort(np.where(np.isfinite(margins), margins, 0)) / network.scale, len(margins)
+    """Apply each form of the bound to the margins of the network as it was trained."""
+    forms = network.bounds(len(margins), degree)
+    return {
+        name: at_best_margin(one, margins / network.scale, budget, premises) for name, one in forms.items()
+    }
 
-    def best(options: Options) -> Certificate:
-        margin, failure, kl = map(np.ravel, options[:3])
-        risk, rules = np.searchsorted(ordered, margin, "right") / m, Margin(m, margin, failure)
-        ledger = budget.ledger(rules, options.candidates, is_exact=True)
-        bounds = rules.bound(risk, Terms(kl), ledger.log_delta(rules.events))
-        at = np.lexsort((kl, risk > 0.5, np.minimum(bounds, 1)))[0]
-        rule = Margin(m, float(margin[at]), float(failure[at]))
-        return Certificate(rule, Terms(float(kl[at])), Risk.exact(risk[at]), ledger, premises)
 
-    return {name: best(options) for name, options in network.bounds(m, degree).items()}
+def at_best_margin(
+    options: Options, margins: NDArray[np.float64], budget: Budget, premises: tuple[Premise, ...]
+) -> Certificate:
+    """Apply one form to the margins of `Network.matrices`. A margin that is not finite counts as an error."""
+    ordered, m = np.sort(np.where(np.isfinite(margins), margins, 0)), len(margins)
+    margin, failure, kl = map(np.ravel, options[:3])
+    risk, rules = np.searchsorted(ordered, margin, "right") / m, Margin(m, margin, failure)
+    ledger = budget.ledger(rules, options.candidates, is_exact=True)
+    bounds = rules.bound(risk, Terms(kl), ledger.log_delta(rules.events))
+    at = np.lexsort((kl, risk > 0.5, np.minimum(bounds, 1)))[0]
+    rule = Margin(m, float(margin[at]), float(failure[at]))
+    return Certificate(rule, Terms(float(kl[at])), Risk.exact(risk[at]), ledger, premises)
 
 
 def _largest_degree(edges: Iterable[NDArray[Any]]) -> int:

@@ -11,7 +11,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from stable_priors._runtime.keys import permutations
-from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.bounds.numerics import check_count
 from stable_priors.data.features import default_set_aside
 from stable_priors.data.limits import require_size
