@@ -1,6 +1,5 @@
 """Turn any model into a Task, with the premises that its weights and its code bring."""
 
-import fnmatch
 import hashlib
 import math
 from collections.abc import Callable, Sequence
@@ -22,13 +21,14 @@ from stable_priors.models.aggregate import SignTask
 from stable_priors.models.architectures import Architecture, Arrays, architecture_of, named
 from stable_priors.models.frozen import split_frozen
 from stable_priors.models.graphs import PADDING, shape_taken
-from stable_priors.models.inputs import Example, Signature, is_array, is_real, reals, shape_of
+from stable_priors.models.inputs import Example, Signature, is_array, reals, shape_of
 from stable_priors.models.losses import CappedError, Loss, on_sample_labels
 from stable_priors.models.outputs import as_logits, kind_of_outputs, one_example
 from stable_priors.models.program import embedded_arrays
 from stable_priors.models.regression import LinearRegression, linear_regressor
 from stable_priors.models.tasks import Apply, Task, build_task, built_in
 from stable_priors.models.tokens import token_error
+from stable_priors.models.trainable import check_arrays, partition, unseen_weights
 from stable_priors.models.whole import WholeModel
 from stable_priors.settings.tables import (
     BUILT_IN,
@@ -87,7 +87,7 @@ class Adapter:
     def displacement(self, params: Any, origin: str) -> Weights:
         """Return how far the trained arrays of `params` lie from the initial weights."""
         arrays, initial = named(params), self.task.initial
-        _check_arrays({name: arrays.get(name) for name in initial}, initial, origin)
+        check_arrays({name: arrays.get(name) for name in initial}, initial, origin)
         return {name: np.asarray(arrays[name], np.float32) - np.asarray(initial[name]) for name in initial}
 
 
@@ -117,22 +117,15 @@ def adapt(
     if settings.name == "binary":
         raise ValueError("binary's closed form takes no params, trainable or loss")
 
+    outputs = None
     if own_code:
-        source = architecture_of(model.definition, model.params, example)
-        require_drawable(source.shapes if source.draw else {})
-        apply = one_example(source, example, len(classes) if settings.loss == "zero-one" else None, positions)
-        if settings.power and (count := jax.eval_shape(apply, source.shapes, example).size) != 1:
-            raise ValueError(f"the loss {settings.loss} needs a model with one output, and this has {count}")
+        source, apply, outputs = _own_model(settings, model, example, len(classes), positions)
     elif is_linear_regressor:
         source, apply = linear_regressor(settings, shape)
     else:
-        source, apply = built_in(settings, shape, len(classes) or int(np.prod(targets)))
-    outputs = None
-    if own_code and settings.loss == "zero-one":
-        outputs = settings.outputs or kind_of_outputs(apply, source, example)
-        apply = as_logits(apply, outputs)
+        source, apply = built_in(settings, shape, len(classes) or math.prod(targets))
     supplied = source.own | ({} if model.params is None else named(model.params))
-    _check_arrays(supplied, source.shapes, "params")
+    check_arrays(supplied, source.shapes, "params")
     embedded = _embedded_arrays(source, apply, example)
     if (supplied or embedded) and settings.weights is None:
         raise ValueError(
@@ -143,40 +136,31 @@ def adapt(
     provenance = settings.weights if supplied or embedded else None
     drawn = source.draw(stream(seed, "initial weights")) if source.draw else {}
     arrays = jax.tree.map(jnp.asarray, drawn | supplied)
-    premises = [_OWN_CODE] * own_code + [_OWN_LOSS] * (settings.loss == CUSTOM)
-    premises += [_NAMED_LOSS] if settings.power else []
-    premises += [PADDING] * (settings.name in GRAPH_MODELS)
     if provenance == "trained-on-sample":
         if settings.trainable or embedded:
             raise ValueError(
                 "every weight that was trained on the sample must be in the posterior, so none can be "
                 "left out of `trainable` or written into the model's code; pass them all as params"
             )
-        trained, frozen = _unseen_weights(arrays, drawn, model.initial, seed)
-        premises += [] if model.initial is None else [_UNSEEN_INITIAL]
+        trained, frozen = unseen_weights(arrays, drawn, model.initial, seed)
     else:
-        trained, frozen = _partition(arrays, source, settings.trainable)
-        premises += [_INDEPENDENT] if supplied or embedded else []
+        trained, frozen = partition(arrays, source, settings.trainable)
 
     whole = WholeModel.of(source, apply, trained, frozen, example)
     apply = whole.apply if frozen or whole.variances or whole.rounded else apply  # else share compiled code
     loss = token_error if positions else _loss(settings, model, classes, unit)
     inputs = None if example == reals(shape) else Signature.of(example)
-    task = Task(trained, apply, shape, len(classes), None, loss, targets, tuple(premises), inputs=inputs)
+    premises = _premises(settings, model, provenance)
+    task = Task(trained, apply, shape, len(classes), None, loss, targets, premises, inputs=inputs)
     task = task if own_code or frozen else replace(task, built_in=settings)
     task = LinearRegression.of(task) if is_plain and is_linear_regressor else task
     fingerprint = fingerprint_of([*(frozen[name] for name in sorted(frozen) if name in supplied), *embedded])
-    network = replace(
-        _freeze(task, whole, encode),
-        fingerprint=fingerprint,
-        provenance=provenance,
-        outputs=outputs,
+    made = replace(
+        _freeze(task, whole, encode), fingerprint=fingerprint, provenance=provenance, outputs=outputs
     )
-    return (
-        replace(network, start=network.displacement(arrays, "params"))
-        if provenance == "trained-on-sample"
-        else network
-    )
+    if provenance == "trained-on-sample":
+        return replace(made, start=made.displacement(arrays, "params"))
+    return made
 
 
 def require_built_in_fits(
@@ -196,6 +180,34 @@ def require_built_in_fits(
     require_drawable(source.shapes)
 
 
+def _own_model(
+    settings: ModelSettings, model: Model, example: Example, classes: int, positions: tuple[int, ...]
+) -> tuple[Architecture, Apply, Outputs | None]:
+    """Return a user's model as a function of one example. A classifier's outputs are made logits."""
+    source = architecture_of(model.definition, model.params, example)
+    require_drawable(source.shapes if source.draw else {})
+    if settings.loss == "zero-one":
+        apply = one_example(source, example, classes, positions)
+        outputs = settings.outputs or kind_of_outputs(apply, source, example)
+        return source, as_logits(apply, outputs), outputs
+    apply = one_example(source, example, None)
+    if settings.power and (count := jax.eval_shape(apply, source.shapes, example).size) != 1:
+        raise ValueError(f"the loss {settings.loss} needs a model with one output, and this has {count}")
+    return source, apply, None
+
+
+def _premises(settings: ModelSettings, model: Model, provenance: Provenance | None) -> tuple[Premise, ...]:
+    needed = {
+        _OWN_CODE: settings.name not in BUILT_IN,
+        _OWN_LOSS: settings.loss == CUSTOM,
+        _NAMED_LOSS: settings.power is not None,
+        PADDING: settings.name in GRAPH_MODELS,
+        _INDEPENDENT: provenance == "independent",
+        _UNSEEN_INITIAL: provenance == "trained-on-sample" and model.initial is not None,
+    }
+    return tuple(premise for premise, is_needed in needed.items() if is_needed)
+
+
 def _loss(settings: ModelSettings, model: Model, classes: NDArray[Any], unit: float) -> Loss | None:
     if settings.loss == CUSTOM:
         return on_sample_labels(model.loss if callable(model.loss) else _absent_loss, classes)
@@ -205,53 +217,6 @@ def _loss(settings: ModelSettings, model: Model, classes: NDArray[Any], unit: fl
 def _absent_loss(outputs: jax.Array, y: jax.Array) -> jax.Array:
     """A run that is loaded without its loss can still predict. NaN would be scored as the worst loss."""
     return jnp.nan * outputs.sum()
-
-
-def _partition(arrays: Arrays, source: Architecture, patterns: Sequence[str] | None) -> tuple[Arrays, Arrays]:
-    """Return the arrays that the posterior covers, and the rest."""
-    chosen = candidates = {name for name in source.parameters if is_real(arrays[name])}
-    if patterns:
-        matches = [
-            {name for name in candidates if fnmatch.fnmatch(f"/{name}/", f"*/{p}/*")} for p in patterns
-        ]
-        if not all(matches):
-            raise ValueError(
-                f"trainable {patterns[matches.index(set())]!r} matches none of {sorted(candidates)}"
-            )
-        chosen = set().union(*matches)
-    if not chosen:
-        raise ValueError("the model has no weights to train")
-    trained = {name: arrays[name].astype(jnp.float32) for name in sorted(chosen)}
-    return trained, {name: array for name, array in arrays.items() if name not in chosen}
-
-
-def _unseen_weights(arrays: Arrays, drawn: Arrays, initial: Any, seed: int) -> tuple[Arrays, Arrays]:
-    """Return initial values for every real array, and for the rest, without reading those trained on S."""
-    given = {} if initial is None else named(initial)
-    _check_arrays(given, arrays, "initial")
-    keys = jax.random.split(stream(seed, "initial weights"), len(arrays))
-    fresh = {
-        name: _generic_initial(name, array, key)
-        for (name, array), key in zip(arrays.items(), keys, strict=True)
-    }
-    values = jax.tree.map(jnp.asarray, fresh | drawn | given)
-    trained = {name: value.astype(jnp.float32) for name, value in values.items() if is_real(value)}
-    frozen = {name: value for name, value in values.items() if name not in trained}
-    for name, value in frozen.items():
-        if "rngs" not in name.split("/") and not jnp.array_equal(value, arrays[name]):
-            raise ValueError(
-                f"the array {name!r} is not real, so no posterior can cover it; "
-                "if it has not seen the sample, pass it in `initial` too"
-            )
-    return trained, frozen
-
-
-def _generic_initial(name: str, like: jax.Array, key: jax.Array) -> jax.Array:
-    if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
-        return jnp.broadcast_to(key, like.shape)
-    if like.ndim >= 2 and is_real(like):
-        return jax.nn.initializers.he_normal()(key, like.shape, jnp.float32)
-    return jnp.full(like.shape, name.endswith(("scale", "var")), like.dtype)
 
 
 def _freeze(task: Task, whole: WholeModel, split: bool) -> Adapter:
@@ -276,17 +241,6 @@ def _embedded_arrays(source: Architecture, apply: Apply, example: Example) -> li
     programs = [jax.make_jaxpr(apply)(source.shapes, example)]
     programs += [jax.make_jaxpr(source.draw)(stream(0, "shapes"))] if source.draw else []
     return [array for program in programs for array in embedded_arrays(program)]
-
-
-def _check_arrays(arrays: Arrays, expected: Arrays, origin: str) -> None:
-    for name, array in arrays.items():
-        if name not in expected:
-            raise ValueError(f"{origin} has the array {name!r}, but the model's are {sorted(expected)}")
-        if array is None or jnp.shape(array) != expected[name].shape:
-            found = "none" if array is None else f"shape {jnp.shape(array)}"
-            raise ValueError(
-                f"{origin} needs the array {name!r} of shape {expected[name].shape}, and has {found}"
-            )
 
 
 def fingerprint_of(arrays: Sequence[Any]) -> str:

@@ -36,10 +36,8 @@ def _reached(jaxpr: Any, sources: Sequence[Any]) -> set[Any] | None:
             continue
         if name == "jit":
             inner = equation.params["jaxpr"].jaxpr
-            if (
-                _reached(inner, [one for one, moved in zip(inner.invars, moves, strict=True) if moved])
-                is None
-            ):
+            moving = [one for one, moved in zip(inner.invars, moves, strict=True) if moved]
+            if _reached(inner, moving) is None:
                 return None
         elif not (
             name in _LINEAR

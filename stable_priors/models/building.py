@@ -59,8 +59,8 @@ def task(
     """Make the task of training `model` on examples like those of `sample`.
 
     The task depends on the sample only through its shapes, its dtypes and, unless `classes` is given, its
-    largest label. No feature map is applied, targets are not scaled, and
-    frozen layers run inside `Task.apply`.
+    largest label. No feature map is applied, targets are not scaled, and frozen layers run inside
+    `Task.apply`.
 
     Args:
         model: A built-in's name, a Linen module, an NNX module or a function from `nnx.Rngs` to one, a

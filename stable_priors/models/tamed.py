@@ -88,7 +88,9 @@ def huber_convexity(radius: float) -> Convexity:
 
 def _require_exact_gradients(task: Task) -> None:
     """A gradient's norm is measured and then scaled, so the backward pass must be linear, and in float32."""
-    equations = _equations(task.apply, task.initial, task.example)
+    passes = task.apply, jax.grad(lambda weights, x: task.apply(weights, x).sum())
+    with jax.default_matmul_precision("highest"):
+        equations = [one for function in passes for one in _equations(function, task.initial, task.example)]
     if any(map(_rounds_coarsely, equations)):
         raise NotApplicable(
             f"no proof of stability allows for less than float32, such as bfloat16; {_ADVICE}"
@@ -100,15 +102,11 @@ def require_exact_loss(task: Task) -> None:
     if task.loss:
         outputs = jax.ShapeDtypeStruct((noisy_model(task).outputs,), jnp.float32)
         y = jax.ShapeDtypeStruct(task.targets, jnp.int32 if task.classes else jnp.float32)
-        program = jax.make_jaxpr(task.loss)(outputs, y)
-        _require_no_custom_gradient([equation for part in nested(program) for equation in part.eqns], "loss")
+        _require_no_custom_gradient(_equations(task.loss, outputs, y), "loss")
 
 
-def _equations(apply: Any, weights: Weights, example: Any) -> list[Any]:
-    with jax.default_matmul_precision("highest"):
-        passes = (apply, jax.grad(lambda weights, x: apply(weights, x).sum()))
-        programs = [jax.make_jaxpr(function)(weights, example) for function in passes]
-    return [equation for program in programs for part in nested(program) for equation in part.eqns]
+def _equations(function: Any, *arguments: Any) -> list[Any]:
+    return [equation for part in nested(jax.make_jaxpr(function)(*arguments)) for equation in part.eqns]
 
 
 def _require_no_custom_gradient(equations: list[Any], owner: str) -> None:
