@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tyro
 
-from stable_priors.cli.options import start_jax
+from stable_priors.cli.options import require_writable, start_jax
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ class Command:
         from stable_priors.report.progress import progress_bars
 
         plan = Plan(self.repeats, self.pipeline_repeats, self.full, self.delta, self.seed)
-        if self.json is not None and not self.json.parent.is_dir():
-            raise ValueError(f"--json: there is no folder {str(self.json.parent)!r}")
+        require_writable("--json", self.json)
         own = {
             "prior": self.prior,
             "rule": self.rule,

@@ -25,13 +25,12 @@ class Command(Options):
     def run(self) -> int:
         config = self.settings(predictor=self.predictor, tune_for=self.tune_for, delta=self.delta)
 
-        from rich.console import Console
-
         from stable_priors.api.comparing import compare
         from stable_priors.data.datasets import load_dataset
         from stable_priors.hosts import is_first_host
         from stable_priors.report.comparison import comparison_report
         from stable_priors.report.progress import progress_bars
+        from stable_priors.report.terminal import plain_console
 
         start_jax(self.distributed)
         data = load_dataset(str(config.data.source), config.data)
@@ -46,7 +45,7 @@ class Command(Options):
                 config=config,
                 out=self.out,
             )
-        console = Console(markup=False, highlight=False, emoji=False, quiet=not is_first_host())
+        console = plain_console(quiet=not is_first_host())
         console.print(comparison_report(table))
         console.print(
             f"CSV and figure: {str(self.out)!r}" if self.out else "--out DIR writes the CSV and the figure.",

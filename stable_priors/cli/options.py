@@ -22,7 +22,7 @@ class Options:
     label: str | None = None
     """The column of a table that holds the labels: its name, or its position, such as --label=-1."""
     model: str | None = None
-    """linear (the default), mlp, cnn, lenet5, binary, or package.module:factory."""
+    """linear (the default), mlp, cnn, lenet5, binary, shel, relu, or package.module:factory."""
     loss: NamedLoss | None = None
     """For regression: bound the mean of min(|error|, cap) / cap, or of its square."""
     loss_cap: float | None = None
@@ -70,6 +70,12 @@ class Options:
 
             return configure(config, {"data.source": locate(from_file.data.source, self.config)})
         return configure(config, {"data.source": config.data.source or "digits"})
+
+
+def require_writable(flag: str, path: Path | None) -> None:
+    """Refuse a file's name now, and not once the work is done."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise ValueError(f"{flag} must name a file in a folder that exists, got {str(path)!r}")
 
 
 def start_jax(distributed: bool) -> None:

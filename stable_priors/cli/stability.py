@@ -1,10 +1,10 @@
-"""`stable-priors stability`"""
+"""`stable-priors stability`."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from stable_priors.cli.options import Options, start_jax
+from stable_priors.cli.options import Options, require_writable, start_jax
 from stable_priors.settings.tables import Optimiser, Strategy
 
 
@@ -29,8 +29,7 @@ class Command(Options):
 
     def run(self) -> int:
         config = self.settings()
-        if self.out and (self.out.is_dir() or not self.out.parent.is_dir()):
-            raise ValueError(f"--out must name a file in a folder that exists, got {str(self.out)!r}")
+        require_writable("--out", self.out)
 
         from stable_priors.api.measuring import measure_stability
         from stable_priors.data.datasets import load_dataset

@@ -24,16 +24,15 @@ class Command:
         if not (shard := re.fullmatch(r"(\d+)/(\d+)", self.shard)):
             raise ValueError(f"--shard must be I/N with I from 0 to N - 1, got {self.shard!r}")
 
-        from rich.console import Console
-
         from stable_priors.report.progress import progress_bars
         from stable_priors.report.sweep import sweep_report
+        from stable_priors.report.terminal import plain_console
         from stable_priors.sweeps.running import sweep
 
         use_compilation_cache()
         with progress_bars():
             table = sweep(self.file, self.out, shard=(int(shard[1]), int(shard[2])))
-        console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console = plain_console(soft_wrap=True)
         console.print(f"Sweep folder: {str(self.out)!r}")
         console.print(sweep_report(table))
         return int((table.status[table.attrs["shard"]] == "failed").any())

@@ -31,10 +31,9 @@ class Command:
     """A user's own family of posteriors, likewise."""
 
     def run(self) -> int:
-        from rich.console import Console
-
         from stable_priors.report.progress import progress_bars
         from stable_priors.report.run import verdict_report
+        from stable_priors.report.terminal import plain_console
         from stable_priors.runs.verification import verify
 
         use_compilation_cache()
@@ -48,5 +47,5 @@ class Command:
                 rule=self.rule,
                 posterior=self.posterior,
             )
-        Console().print(verdict_report(verdict))
+        plain_console().print(verdict_report(verdict))
         return verdict.status

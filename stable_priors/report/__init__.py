@@ -1,1 +1,1 @@
-"""Terminal output."""
+"""Results for people to read: terminal tables, figures, LaTeX and CSV files."""

@@ -3,14 +3,14 @@
 from itertools import groupby
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from stable_priors.checks.results import CoinRow, Comparison, Coverage, Finding, Report
+from stable_priors.report.terminal import plain_console
 
 
 def print_report(report: Report) -> None:
-    console = Console(highlight=False)
+    console = plain_console()
     if not console.is_terminal:
         console.width = 150  # one finding a line in a log
     failures = report.failures

@@ -15,6 +15,7 @@ from stable_priors.data.delimited import ENCODING
 from stable_priors.distributions.table import FAMILIES
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.summary import guarantee, summary
+from stable_priors.report.terminal import doublings
 from stable_priors.runs.record import record_of
 from stable_priors.runs.verdict import Verdict
 
@@ -59,7 +60,7 @@ def _summary(result: Result) -> Table:
 def _distances(result: Result) -> Text:
     assert result.distances is not None
     worst = result.distances.max(axis=0)
-    listed = ", ".join(f"{step}: {worst[step - 1]:.3g}" for step in _doublings(len(worst)))
+    listed = ", ".join(f"{step}: {worst[step - 1]:.3g}" for step in doublings(len(worst)))
     return Text(f"Largest ||w_S - w_S'|| after step {listed}\n")
 
 
@@ -73,13 +74,9 @@ def _steps(trajectory: pd.DataFrame) -> Table:
     if trajectory.epsilon.notna().all():
         columns["epsilon so far"] = trajectory.epsilon.map("{:.4g}".format)
     table = Table(*columns)
-    for step in _doublings(len(trajectory)):
+    for step in doublings(len(trajectory)):
         table.add_row(*(column.iloc[step - 1] for column in columns.values()))
     return table
-
-
-def _doublings(last: int) -> list[int]:
-    return sorted({*(2**power for power in range(last.bit_length())), last})
 
 
 def _theorems(result: Result) -> list[RenderableType]:

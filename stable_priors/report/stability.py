@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
+from stable_priors.report.terminal import doublings, plain_console
 from stable_priors.stability.result import StabilityReport
 
+_ALL_SHOWN = 16  # steps
 
-def print_stability(report: StabilityReport, console: Console | None = None) -> None:
+
+def print_stability(report: StabilityReport) -> None:
     """Print the distances by step, by strategy and by layer, then the worst pair and what it means."""
-    console = console or Console(highlight=False, markup=False)
+    console = plain_console()
     if not report.distances.size:
         console.print(
             "With no step of descent the weights do not depend on the sample: the sensitivity is 0."
@@ -61,7 +63,7 @@ def _by_step(report: StabilityReport) -> Table:
     table = _table(
         f"||w_S - w_S'|| over {len(report.strategies)} neighbours, m = {report.m:,}", "step", *columns
     )
-    for step in _shown_steps(len(worst)):
+    for step in range(1, len(worst) + 1) if len(worst) <= _ALL_SHOWN else doublings(len(worst)):
         table.add_row(str(step), *(f"{values[step - 1]:.3g}" for values in columns.values()))
     return table
 
@@ -87,11 +89,6 @@ def _verdict(report: StabilityReport) -> str:
     if report.proved is None:
         return f"The sensitivity is at least that, and may be far more: {report.obstacle}."
     return f"The sensitivity lies between that and the proved {report.proved[-1]:.4g}."
-
-
-def _shown_steps(steps: int) -> list[int]:
-    """Every step of a short run; the powers of two and the last step of a long one."""
-    return [step for step in range(1, steps + 1) if steps <= 16 or step.bit_count() == 1 or step == steps]
 
 
 def _table(title: str, first: str, *numbers: str) -> Table:

@@ -92,9 +92,7 @@ Labels = Annotated[tuple[StrictInt | str, ...], AfterValidator(_distinct)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 Provenance = Literal["independent", "trained-on-sample"]
 Outputs = Literal["logits", "probabilities"]
-Name = Annotated[
-    str, Field(min_length=1, max_length=500)
-]  # a built-in's, a user's own, or package.module:name
+Name = Annotated[str, Field(min_length=1, max_length=500)]  # ours, a user's own, or package.module:name
 FeatureKind = Literal["auto", "none", "unit", "scale", "standardise", "pca", "scattering"]
 Optimiser = Literal["sgd", "momentum", "adam", "adagrad", "rmsprop", "lion"]
 Schedule = Literal["constant", "cosine"]
@@ -156,9 +154,7 @@ class FeatureSettings:
     set_aside: Count | None = None  # rows that fit the map and that the bound does not count
     ignore: Choices[ColumnName] | None = None  # columns of a table to leave out
     categorical: Choices[ColumnName] | None = None  # columns whose numbers are only names
-    keep: Choices[ColumnName] | None = (
-        None  # columns that are measurements, though they look like row numbers
-    )
+    keep: Choices[ColumnName] | None = None  # columns that look like row numbers, but are measurements
     channels_first: StrictBool | None = None  # images are (channels, height, width)
     divisor: Positive | None = None  # divides every input first, as 255 does an image's bytes
     integers: StrictBool | None = None  # an array of whole numbers reaches your model as it is, not as floats

@@ -12,6 +12,7 @@ from stable_priors.report.figures.marks import (
     NAMED_BEST,
     draw_star,
     extent,
+    grade_handles,
     handle,
     label_best,
     star_handles,
@@ -21,7 +22,7 @@ from stable_priors.report.figures.page import blank_figure, frame_sweep, new_fig
 from stable_priors.report.figures.points import EXAMPLES, SIGMA, STEPS, THEOREMS, Sweep
 from stable_priors.report.figures.scales import mark_vacuous, setting_scale, value_scale
 from stable_priors.report.figures.series import Series, pages_of_series
-from stable_priors.report.style import GRADE_NAMES, MUTED, line_style, observed_style
+from stable_priors.report.style import MUTED, observed_style
 
 
 def trade_off(sweep: Sweep) -> Iterator[Figure]:
@@ -85,11 +86,7 @@ def _draw_bounds(panel: Axes, sweep: Sweep, page: list[Series], x: str, ticks: i
 
     neutral = MUTED if page[0].name else None
     return [
-        *(
-            handle(text, line_style(g, neutral))
-            for g, text in GRADE_NAMES.items()
-            if (points.grade == g).any()
-        ),
+        *grade_handles(points.grade, neutral),
         *[handle("test risk", observed_style(neutral))] * int(points.test_risk.notna().any()),
         *star_handles(best),
     ]

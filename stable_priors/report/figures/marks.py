@@ -1,5 +1,6 @@
 """What goes in a panel: curves with their bands, and the best runs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from stable_priors._util.numbers import rounded_up
-from stable_priors.report.style import GRADE_COLOURS, line_style
+from stable_priors.report.style import GRADE_COLOURS, GRADE_NAMES, line_style
 
 NAMED_BEST = 4
 
@@ -31,7 +32,7 @@ def draw_graded(
 ) -> None:
     """Draw a curve whose points may differ in grade. Only a stretch between two certificates is solid."""
     certified, estimated = points[grade] == "certified", points[grade] == "estimate"
-    _draw_band(panel, points, x, y, colour or GRADE_COLOURS["estimate" if estimated.any() else "certified"])
+    _draw_band(panel, points, x, y, colour or GRADE_COLOURS[drawn_grade(points[grade])])
     if estimated.any():
         reached = estimated | estimated.shift(1, fill_value=False) | estimated.shift(-1, fill_value=False)
         style = line_style("estimate", colour, marker)
@@ -48,6 +49,11 @@ def draw_level(panel: Axes, point: Any, y: str, style: dict[str, Any]) -> None:
         panel.axhline(point[y], **style).set_marker("")
 
 
+def drawn_grade(grades: Iterable[Any]) -> str:
+    """What several points are drawn as, together. One that is absent has no say."""
+    return "estimate" if "estimate" in set(grades) else "certified"
+
+
 def extent(points: pd.DataFrame, *columns: str) -> Any:
     """Every value that the bands of these columns reach."""
     return np.ravel(points[[column + end for column in columns for end in ("_low", "_high")]])
@@ -55,6 +61,11 @@ def extent(points: pd.DataFrame, *columns: str) -> Any:
 
 def draw_star(panel: Axes, x: float, y: float, grade: str) -> None:
     panel.plot(x, y, clip_on=False, zorder=6 if grade == "certified" else 5, **_star(grade))
+
+
+def grade_handles(grades: Iterable[Any], colour: str | None = None, **style: Any) -> list[Line2D]:
+    found = set(grades)
+    return [handle(text, line_style(g, colour) | style) for g, text in GRADE_NAMES.items() if g in found]
 
 
 def star_handles(best: pd.DataFrame) -> list[Line2D]:

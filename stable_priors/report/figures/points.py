@@ -93,6 +93,11 @@ class Sweep:
             runs_done=seeds.bound.count(),
         ).reset_index()
 
+    @cached_property
+    def theorems(self) -> list[str]:
+        """Those that give some point a bound."""
+        return [theorem for theorem in THEOREMS if self.points[f"{theorem}_bound"].notna().any()]
+
     def terms(self, theorem: str = "theorem") -> list[str]:
         return [name for name in self.runs if name.startswith(theorem) and "_term_" in name]
 

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from stable_priors.report.figures.marks import handle
+from stable_priors.report.figures.marks import drawn_grade, grade_handles, handle
 from stable_priors.report.figures.page import frame_sweep, new_figure
 from stable_priors.report.figures.points import KIND, Sweep
 from stable_priors.report.figures.scales import mark_vacuous, value_scale
-from stable_priors.report.style import GRADE_NAMES, MARKERS, MUTED, PALETTE, line_style, observed_style
+from stable_priors.report.style import MARKERS, MUTED, PALETTE, line_style, observed_style
 
 _NAMED_SHADES = 12
 
@@ -31,15 +31,10 @@ def bound_and_test_risk(sweep: Sweep) -> Iterator[Figure]:
     for (name, group), (colour, marker) in zip(groups, _looks(len(groups), ordered), strict=False):
         for grade, rows in group.groupby("grade"):
             panel.plot(rows.test_risk, rows.bound, **line_style(grade, colour, marker) | {"linestyle": ""})
-        weakest = "estimate" if (group.grade == "estimate").any() else "certified"
-        series.append(handle(name, line_style(weakest, colour, marker) | {"linestyle": ""}))
+        series.append(handle(name, line_style(drawn_grade(group.grade), colour, marker) | {"linestyle": ""}))
     if ordered:
         series = series[:: -(-len(series) // _NAMED_SHADES)]
-    handles = [
-        handle(text, line_style(grade, MUTED) | {"linestyle": ""})
-        for grade, text in GRADE_NAMES.items()
-        if (runs.grade == grade).any()
-    ]
+    handles = grade_handles(runs.grade, MUTED, linestyle="")
     value_scale(panel, [0, runs.bound.max()] if runs.bound.max() <= 1 else [*runs.bound, *runs.test_risk])
     mark_vacuous(panel)
     risks = np.linspace(0, 1.05 * runs.test_risk.max() or 1, 200)

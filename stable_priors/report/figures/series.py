@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from stable_priors.report.figures.marks import draw_curve, draw_graded, draw_level, handle
+from stable_priors.report.figures.marks import draw_curve, draw_graded, draw_level, drawn_grade, handle
 from stable_priors.report.figures.page import pages
 from stable_priors.report.figures.points import KIND, Sweep
 from stable_priors.report.style import MARKERS, PALETTE, line_style, observed_style
@@ -37,7 +37,7 @@ class Series:
             draw_curve(panel, self.points, x, "test_risk", observed_style(self.colour))
 
     def handle(self) -> Line2D:
-        grade = "estimate" if (self.points.grade == "estimate").any() else "certified"
+        grade = drawn_grade(self.points.grade)
         return handle(self.name, line_style(grade, self.colour, "" if self.flat else self.marker))
 
     @property

@@ -7,12 +7,19 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stable_priors.report.figures.marks import draw_curve, draw_graded, extent, handle
+from stable_priors.report.figures.marks import (
+    draw_curve,
+    draw_graded,
+    drawn_grade,
+    extent,
+    grade_handles,
+    handle,
+)
 from stable_priors.report.figures.names import EPSILONS, setting_name, term_name, theorem_name
 from stable_priors.report.figures.page import frame_sweep, new_figure, pages
-from stable_priors.report.figures.points import SENSITIVITIES, SIGMA, STEPS, THEOREMS, Sweep
+from stable_priors.report.figures.points import SENSITIVITIES, SIGMA, STEPS, Sweep
 from stable_priors.report.figures.scales import mark_vacuous, setting_scale, value_scale
-from stable_priors.report.style import GRADE_NAMES, MARKERS, PALETTE, line_style, observed_style
+from stable_priors.report.style import MARKERS, PALETTE, line_style, observed_style
 
 _SENSITIVITY_LINES = {
     "proved_sensitivity": ("proved upper bound", line_style("certified")),
@@ -55,7 +62,7 @@ def sensitivity(sweep: Sweep) -> Iterator[Figure]:
 
 def theorems(sweep: Sweep, x: str) -> Iterator[Figure]:
     """Each theorem's epsilon above its terms, its bound and the gap that the test set shows."""
-    present = [theorem for theorem in THEOREMS if sweep.points[f"{theorem}_bound"].notna().any()]
+    present = sweep.theorems
     terms = {t: [name for name in sweep.terms(t) if sweep.points[name].notna().any()] for t in present}
     names = dict.fromkeys(term_name(column) for theorem in present for column in terms[theorem])
     looks = dict(zip(names, zip(cycle(PALETTE[1:]), cycle(MARKERS[1:])), strict=False))
@@ -77,13 +84,9 @@ def theorems(sweep: Sweep, x: str) -> Iterator[Figure]:
             lower.set_xlabel(setting_name(x, sweep.wording), size="medium")
         panels[len(present)].set_ylabel("bound, and its terms", size="medium")
         grades = set(points[[f"{theorem}_grade" for theorem in present]].stack())
-        weakest = "estimate" if "estimate" in grades else "certified"
+        weakest = drawn_grade(grades)
         handles = [
-            *(
-                handle(text, line_style(grade) | _BROAD)
-                for grade, text in GRADE_NAMES.items()
-                if grade in grades
-            ),
+            *grade_handles(grades, **_BROAD),
             *[handle("true gap, on the test set", observed_style())] * int(points.gap.notna().any()),
             *(handle(f"{name} term", line_style(weakest, *look) | _THIN) for name, look in looks.items()),
         ]

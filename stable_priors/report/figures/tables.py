@@ -9,7 +9,7 @@ from stable_priors._util.numbers import rounded_up
 from stable_priors._util.text import latex_text
 from stable_priors.report.figures.coverage import outcome
 from stable_priors.report.figures.names import EPSILONS, term_name, theorem_name
-from stable_priors.report.figures.points import SENSITIVITIES, THEOREMS, Sweep
+from stable_priors.report.figures.points import SENSITIVITIES, Sweep
 from stable_priors.report.figures.scales import NEGLIGIBLE
 
 Columns = dict[str, list[str]]  # from each heading to its cells, both in LaTeX
@@ -26,9 +26,8 @@ def sweep_tables(sweep: Sweep) -> Iterator[tuple[str, str]]:
     yield "bounds", _bounds(sweep)
     if sensitivities := [name for name in SENSITIVITIES if (points[name] > 0).any()]:
         yield "sensitivity", _sensitivity(sweep, sensitivities)
-    for theorem in THEOREMS:
-        if points[f"{theorem}_bound"].notna().any():
-            yield theorem, _theorem(sweep, theorem)
+    for theorem in sweep.theorems:
+        yield theorem, _theorem(sweep, theorem)
 
 
 def coverage_table(findings: pd.DataFrame) -> str:
