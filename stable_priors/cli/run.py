@@ -37,8 +37,6 @@ class Command(Options):
             delta=self.delta,
         )
 
-        from rich.console import Console
-
         from stable_priors.data.datasets import load_dataset
         from stable_priors.hosts import is_first_host
         from stable_priors.pipeline.request import Request
@@ -46,6 +44,7 @@ class Command(Options):
         from stable_priors.report.progress import progress_bars
         from stable_priors.report.run import remarks_on_reading, run_report
         from stable_priors.report.siblings import cost_of_choosing
+        from stable_priors.report.terminal import plain_console
         from stable_priors.runs.resuming import run_into
         from stable_priors.runs.siblings import siblings
 
@@ -60,7 +59,7 @@ class Command(Options):
         )
         with progress_bars():
             result = run_into(out, request)
-        console = Console(markup=False, highlight=False, emoji=False, quiet=not is_first_host())
+        console = plain_console(quiet=not is_first_host())
         console.print(printable(f"Run folder: {out}"), soft_wrap=True)
         for remark in remarks_on_reading(data, result):
             console.print(printable(remark))

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stable_priors.certificate import Certificate
-from stable_priors.runs.certificates import certificate_of, problem_of
+from stable_priors.priors.kinds import RECIPES
+from stable_priors.priors.recipe import Recipe
+from stable_priors.runs.certificates import Record, certificate_of, problem_of
 from stable_priors.runs.folder import RECORD
 from stable_priors.runs.migration import upgraded
 
@@ -23,14 +25,15 @@ class Siblings:
 
 
 def siblings(folder: Path) -> Siblings | None:
-    """Look through the runs beside `folder`. Return None if no other is on the same data."""
-    folder, records = folder.resolve(), {}
+    """Look through the runs beside `folder`. Return None if no choice among them is left unpaid."""
+    folder, records, paid = folder.resolve(), {}, {}
     with suppress(OSError):
         for path in sorted(other / RECORD for other in folder.parent.iterdir()):
             with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):  # not a run's record
                 if path.is_file() and not path.parent.is_symlink():
                     record = upgraded(json.loads(path.read_text(encoding="utf-8")))
                     risk = problem_of(record["config"] | {"data": _labelling(record)}), record["grade"]
+                    paid[path.parent] = _tries_paid(record["config"])
                     records[path.parent] = record["data"]["sha256"], risk, certificate_of(record)
     if folder not in records:
         return None
@@ -38,7 +41,13 @@ def siblings(folder: Path) -> Siblings | None:
     same = {path: found for path, found in records.items() if found[0] == sha256}
     rivals = {path: certificate for path, (_, other, certificate) in same.items() if other == risk}
     best = min(rivals, key=lambda path: rivals[path].among(len(same)).bound)
-    return Siblings(len(same), best, rivals[best]) if len(same) > 1 else None
+    return Siblings(len(same), best, rivals[best]) if len(same) > min(paid[path] for path in same) else None
+
+
+def _tries_paid(config: Record) -> int:
+    """`searched`, less what may be the allowance for the defaults, which pays for none of a user's tries."""
+    searched, recipe = max(config.get("searched", 1), 1), RECIPES.get(config["prior"]["kind"], Recipe)
+    return int(searched // recipe.searched_on_named_data or searched)
 
 
 def _labelling(record: dict[str, dict[str, dict[str, object]]]) -> dict[str, object]:

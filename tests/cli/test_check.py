@@ -27,6 +27,11 @@ def test_a_broken_rule_exits_with_1(monkeypatch, capsys):
     assert "violated" in capsys.readouterr().out
 
 
+def test_a_folder_is_refused_as_the_file_before_any_check_runs(tmp_path, capsys):
+    assert main([*COINS, "--json", str(tmp_path)]) == 2
+    assert not capsys.readouterr().out
+
+
 def test_the_help_names_every_part(capsys):
     with pytest.raises(SystemExit):
         main(["check", "--help"])

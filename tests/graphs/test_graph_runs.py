@@ -17,6 +17,7 @@ X = PADDING(GRAPHS)
 CONFIG = {
     "searched": 3,
     "data": {"repeats": "real"},
+    "features": {"backbone": "degrees"},
     "model": {"hidden": [4]},
     "prior": {"kind": "hold-out", "steps": 64, "learning_rate": 0.3},
 }
@@ -32,7 +33,7 @@ def test_a_run_folder_names_its_network(tmp_path):
     spectral = sp.graphs.margin_bounds(loaded, X, Y)["spectral"]
     assert spectral.useless == "vacuous" and spectral.ledger.candidates == 3 * 99
     assert np.mean(loaded.predict_mean(X) != Y) <= spectral.risk.mean <= 0.5 + 1e-9
-    assert {"real-repeats", "padding"} <= {premise.id for premise in spectral.premises}
+    assert {"real-repeats", "padding", "backbone"} <= {premise.id for premise in spectral.premises}
     with pytest.raises(ValueError, match="that this run was certified on"):
         sp.graphs.margin_bounds(loaded, X, 1 - Y)
 
