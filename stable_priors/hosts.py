@@ -1,6 +1,8 @@
 """Run one job on several hosts. The first makes every choice, and writes the result."""
 
+import hashlib
 import os
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -55,6 +57,35 @@ def as_on_first_host(values: T) -> T:
     Hosts may round differently, so whatever a choice reads goes through here, and all take the same branch.
     """
     return jax.tree.map(_from_first_host, values) if jax.process_count() > 1 else values
+
+
+def ask_first_host(question: Callable[[], object]) -> bool:
+    """Call `question` on the first host alone, and return its truth on every host. All must call this.
+
+    If it raises there, the others raise too, since they would otherwise wait for ever.
+    """
+    answer, failure = False, b""
+    try:
+        answer = is_first_host() and bool(question())
+    except BaseException as error:
+        failure = (str(error) or type(error).__name__).encode(errors="replace")
+        raise
+    finally:
+        answer, heard = as_on_first_host((answer, np.frombuffer(failure, np.uint8)))
+    if heard.size:
+        raise ValueError(f"on the first host, {heard.tobytes().decode()}")
+    return answer
+
+
+def require_same_model(describe: Callable[[], str]) -> None:
+    """Refuse on every host if any has another description of the model. All must call this together.
+
+    Each host scores a share of the draws with the arrays that its own code holds.
+    """
+    if jax.process_count() > 1:
+        own = np.frombuffer(hashlib.sha256(describe().encode()).digest(), np.uint8)
+        if (multihost_utils.process_allgather(own) != own).any():
+            raise ValueError("the hosts' models differ in frozen weights or in code; give all the same one")
 
 
 def differs_from_first_host(values: Any) -> bool:

@@ -9,6 +9,7 @@ import jax
 import optax
 
 from stable_priors._runtime.meshes import off_mesh
+from stable_priors.api.arguments import settings_and_code
 from stable_priors.pipeline.request import Request
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.run import run_pipeline
@@ -17,7 +18,7 @@ from stable_priors.priors.recipe import Recipe
 from stable_priors.report.siblings import cost_of_choosing
 from stable_priors.runs.resuming import run_into
 from stable_priors.runs.siblings import siblings
-from stable_priors.settings.config import ConfigSource, configure
+from stable_priors.settings.config import ConfigSource
 from stable_priors.settings.tables import NamedLoss, Predictor, Provenance
 
 
@@ -88,31 +89,8 @@ def certify(
         out: A run folder to write. Unless the run has code of the user's, the same call resumes it if it
             was interrupted, and returns it if it is whole.
     """
-    arguments = {
-        "features.kind": features,
-        "model.loss_cap": loss_cap,
-        "delta": delta,
-        "seed": seed,
-        "tune_for": tune_for,
-        "predictor": predictor,
-        "per_class": per_class,
-    }
-    parts: dict[str, Any] = {
-        "params": params,
-        "weights": weights,
-        "initial": initial,
-        "trainable": trainable,
-        "loss": loss,
-    }
-    parts |= {
-        "prior": prior,
-        "optimiser": optimiser,
-        "rule": rule,
-        "objective": objective,
-        "posterior": posterior,
-    }
-    settings, code = gather(configure(config, arguments), model, callback=callback, **parts)
-    request = Request.of(settings, code, x, y, test, groups)
+    settings, parts = settings_and_code(locals())
+    request = Request.of(*gather(settings, **parts), x, y, test, groups)
     if out is None:
         return run_pipeline(request)
     result = run_into(Path(out), request)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ import pandas as pd
 from stable_priors._runtime.meshes import off_mesh
 from stable_priors._util.progress import track
 from stable_priors._util.refusals import NotApplicable
+from stable_priors.api.arguments import settings_and_code
 from stable_priors.certificate.premises import assumptions
-from stable_priors.hosts import is_first_host
+from stable_priors.hosts import ask_first_host, is_first_host
 from stable_priors.models.importing import is_import
 from stable_priors.pipeline.problem import Problem
 from stable_priors.pipeline.request import Request
@@ -28,7 +30,7 @@ from stable_priors.pipeline.user_code import gather, instance
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.priors.recipe import Recipe
 from stable_priors.runs.destination import writable_folder
-from stable_priors.settings.config import ConfigSource, configure
+from stable_priors.settings.config import ConfigSource
 from stable_priors.settings.tables import NamedLoss, Predictor, Provenance
 
 HOLD_OUT = "hold-out"
@@ -87,30 +89,14 @@ def compare(
         priors: What `certify` takes as `prior`, in a list or by label. By default, every kind.
         out: A folder in which to write compare.csv, compare.pdf and compare.png.
     """
-    arguments = {
-        "features.kind": features,
-        "model.loss_cap": loss_cap,
-        "delta": delta,
-        "seed": seed,
-        "tune_for": tune_for,
-        "predictor": predictor,
-    }
-    parts: dict[str, Any] = {
-        "params": params,
-        "weights": weights,
-        "initial": initial,
-        "trainable": trainable,
-        "loss": loss,
-    }
-    parts |= {"optimiser": optimiser, "rule": rule, "objective": objective, "posterior": posterior}
-    settings = configure(config, arguments)
+    settings, parts = settings_and_code(locals())
     own = settings.prior.fit or next(filter(is_import, [settings.prior.kind]), None)
     labelled = [
         *_labelled([*KINDS, *filter(None, [own])] if priors is None else priors),
         (HOLD_OUT, HOLD_OUT),
     ]
     settings = replace(settings, prior=replace(settings.prior, kind=None, fit=None))
-    request = Request.of(*gather(settings, model, **parts), x, y, test, groups)
+    request = Request.of(*gather(settings, **parts), x, y, test, groups)
     settings, code, examples = request.config, request.code, request.examples
     gathered = [gather(settings, code.model, **code.parts | {"prior": prior}) for _, prior in labelled]
     unread = [unread_by_run(*one, examples) for one in gathered]
@@ -126,7 +112,8 @@ def compare(
         with suppress(NotApplicable):
             set_up(problem)
     if out is not None:
-        out = writable_folder(out)
+        ask_first_host(partial(writable_folder, out))
+        out = Path(out).resolve()
 
     jobs = zip(labelled, problems, strict=True)
     rows = [_row(label, problem, examples.sha256) for (label, _), problem in track(list(jobs), "Comparing")]

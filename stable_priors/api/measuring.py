@@ -9,6 +9,7 @@ import optax
 
 from stable_priors._runtime.keys import generator, stream
 from stable_priors._runtime.meshes import off_mesh
+from stable_priors.api.arguments import settings_and_code
 from stable_priors.data.examples import read_like
 from stable_priors.data.sample import Inputs, Sample, as_pair, as_sample, binarised
 from stable_priors.data.table import Table
@@ -17,6 +18,7 @@ from stable_priors.data.tokens import labels_of
 from stable_priors.descent.plain import Descent
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.models.importing import imported
+from stable_priors.pipeline.footprint import require_room_for_data
 from stable_priors.pipeline.problem import Problem, pose
 from stable_priors.pipeline.request import Request
 from stable_priors.pipeline.user_code import gather
@@ -89,12 +91,11 @@ def measure_stability(
     Raises:
         ValueError: for a bad argument, a job too large for memory, or a distance above a proved bound.
     """
+    config, parts = settings_and_code(locals())
     custom = optimiser if isinstance(optimiser, optax.GradientTransformation) else None
     if custom and learning_rate is not None:
         raise ValueError("an Optax optimiser brings its own learning rate, so leave learning_rate out")
     overrides = {
-        "features.kind": features,
-        "model.loss_cap": loss_cap,
         "prior.steps": steps,
         "prior.learning_rate": learning_rate,
         "prior.batch_size": batch_size,
@@ -102,10 +103,8 @@ def measure_stability(
         "prior.sigma": sigma,
         "neighbours.count": neighbours,
         "neighbours.strategies": strategies,
-        "seed": seed,
     }
-    parts = {"params": params, "weights": weights, "trainable": trainable, "loss": loss}
-    config, code = gather(configure(config, overrides), model, optimiser=optimiser, **parts)
+    config, code = gather(configure(config, overrides), **parts)
     request = Request.of(config, code, x, y, groups=groups)
     config, examples = request.config, request.examples
     is_default = features is None and config.features.kind == "auto"
@@ -117,6 +116,7 @@ def measure_stability(
         config = configure(config, {"features.kind": "none"})
     settings = _descent_settings(config)
 
+    require_room_for_data(config, examples)
     problem = pose(config, examples, code=code, encode=False)
     descent = Descent.plan(settings, problem.sample.size, config.seed, custom)
     fresh = _fresh_examples(problem, examples.x, y, as_pair(pool, "pool"))

@@ -27,6 +27,7 @@ PARTS: dict[str, tuple[str, Any, Any]] = {
     "objective": ("posterior.objective", Objective, OBJECTIVES),
     "posterior": ("posterior.family", PosteriorFamily, ()),
 }
+CODE_ARGUMENTS = ("model", "params", "weights", "initial", "trainable", "loss", *PARTS, "callback")
 _BLANK = Config()
 _EXPECTED = {
     "prior": "a kind's name, a CrossFit, Split or Stable, or an sp.Recipe",

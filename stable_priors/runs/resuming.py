@@ -11,7 +11,7 @@ import jax
 
 from stable_priors._util.memo import remembering
 from stable_priors._util.text import shortened
-from stable_priors.hosts import as_on_first_host, is_first_host
+from stable_priors.hosts import ask_first_host, is_first_host
 from stable_priors.pipeline.request import Request, digest
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.run import run_pipeline
@@ -27,9 +27,9 @@ def run_into(folder: Path, request: Request) -> Result:
     require_local(folder)
     # Hosts that found different files would wait for each other for ever, so they reuse nothing.
     key = request.key if jax.process_count() == 1 else None
-    if _is_occupied_on_first_host(folder):
+    if ask_first_host(lambda: is_occupied(folder)):
         return _finished_run(folder, key)
-    _require_room_on_first_host(folder)
+    ask_first_host(lambda: require_room(folder))
     # Other libraries or devices round differently, so their stages are not mixed in.
     stages = workspace(folder) / digest([key, environment()])[:32]
     with remembering(partial(stored_stage, stages)) if key else nullcontext():
@@ -56,27 +56,6 @@ def _finished_run(folder: Path, key: str | None) -> Result:
         raise ValueError(f"{str(folder)!r} already holds a different run or other files; choose another")
     require_intact(folder)
     return load(folder)
-
-
-def _is_occupied_on_first_host(folder: Path) -> bool:
-    is_taken = True
-    try:
-        is_taken = is_first_host() and is_occupied(folder)
-    finally:
-        is_taken = as_on_first_host(is_taken)  # even if it cannot be listed, or the others would wait
-    return is_taken
-
-
-def _require_room_on_first_host(folder: Path) -> None:
-    has_room = False
-    try:
-        if is_first_host():
-            require_room(folder)
-        has_room = True
-    finally:
-        has_room = as_on_first_host(has_room)  # or the other hosts would wait for ever
-    if not has_room:
-        raise ValueError(f"the first host cannot write to {str(folder)!r}")
 
 
 def _save_elsewhere(result: Result, folder: Path, key: str | None) -> Path | None:

@@ -44,7 +44,7 @@ def points_of(grid: Grid, given: dict[str, Any], objects: dict[tuple[str, str], 
 
 
 def features_of(config: Config) -> Config:
-    """Keep only the settings that `prepare` reads."""
+    """Keep only the settings that `pose` reads."""
     read = ("seed", "data", "features", "model", "distillation")
     return Config(**{name: getattr(config, name) for name in read})
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.data.examples import Examples
-from stable_priors.pipeline.footprint import require_room
+from stable_priors.pipeline.footprint import require_room, require_room_for_data
 from stable_priors.pipeline.problem import Problem, pose
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.run import certify_problem
@@ -48,6 +48,7 @@ class Certifier:
         if (key := features_of(point.config)) not in self._problems:
             for held in (self._problems, self._trajectories, self._records):
                 held.clear()
+            require_room_for_data(key, data)
             self._problems[key] = require_used(pose(key, data, code=point.code), key)
         shared = self._problems[key]
         config = replace(point.config, features=shared.config.features, model=shared.config.model)

@@ -20,7 +20,7 @@ from stable_priors.pipeline.problem import read_examples
 from stable_priors.pipeline.request import package_hash
 from stable_priors.pipeline.screening import require_sound
 from stable_priors.pipeline.unread import require_read, unread_by_run, without
-from stable_priors.pipeline.user_code import PARTS, UserCode, instance
+from stable_priors.pipeline.user_code import CODE_ARGUMENTS, PARTS, UserCode, instance
 from stable_priors.runs.certificates import Record
 from stable_priors.settings.config import Config, as_tables, configure, read_tables, setting
 from stable_priors.settings.tables import FeatureSettings
@@ -30,8 +30,6 @@ from stable_priors.sweeps.grid import Grid, flattened
 from stable_priors.sweeps.groups import Point, points_of, shard_of
 from stable_priors.sweeps.points import Certifier
 from stable_priors.sweeps.table import write_table
-
-_OF_MODELS = ("model", "params", "weights", "initial", "trainable", "loss")
 
 
 @off_mesh
@@ -95,7 +93,7 @@ def _grid(
     config: Mapping[str, Any] | str | Path, given: dict[str, Any], arrays: Dataset | None
 ) -> tuple[Grid, dict[tuple[str, str], Any]]:
     """Read the grid, with a label in place of each object on an axis, and return those objects too."""
-    if unknown := sorted(set(given) - {*PARTS, *_OF_MODELS, "callback"}):
+    if unknown := sorted(set(given) - set(CODE_ARGUMENTS)):
         raise ValueError(f"sweep has no argument {unknown[0]!r}; a setting goes in its config")
     tables = dict(read_tables(config))
     objects: dict[tuple[str, str], Any] = {}
