@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
+import jax
 import pandas as pd
 
 from stable_priors._runtime.keys import stream
@@ -14,6 +16,8 @@ from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.evaluation.assessment import HEADLINE, certificates, require_matching, with_theorems
 from stable_priors.evaluation.predictors import RANDOM, Predictor
 from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.hosts import require_same_model
+from stable_priors.models.adapter import Adapter, fingerprint_of
 from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.footprint import require_room
 from stable_priors.pipeline.premises import stated_premises
@@ -51,6 +55,7 @@ def certify_problem(
         setup = set_up(problem)
         problem = setup.problem
         require_room(setup)
+        require_same_model(partial(_frozen_hashes, problem.adapter))
         setup.recipe.require_sound(problem.task)
         candidates = build(setup)
         for candidate in candidates:
@@ -113,6 +118,11 @@ def held_out_risk(problem: Problem, posterior: Posterior) -> float | None:
         return None
     draws, key = min(_TEST_DRAWS, known(problem.config.risk.draws)), stream(problem.config.seed, "test")
     return monte_carlo_risk(problem.task, problem.test, posterior, draws, key).mean
+
+
+def _frozen_hashes(adapter: Adapter) -> str:
+    """Of every array that the posterior does not cover, even in layers that run outside the task."""
+    return f"{adapter.fingerprint} {fingerprint_of(jax.tree.leaves(adapter.whole.frozen))}"
 
 
 @contextmanager
