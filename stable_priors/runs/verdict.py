@@ -17,6 +17,7 @@ class Finding:
     claim: str
     stands: bool
     detail: str
+    is_near: bool = False  # whether it fails by no more than another device may explain
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Verdict:
     Attributes:
         findings: Each claim, and whether it stands.
         vouched: The certificate that this machine vouches for, if any. At status 0 it is the stored one. At
-            status 3 it is the stored predictor's under the prior as rebuilt here.
+            status 3 it is the stored predictor's, with the prior and the risk that are found here.
     """
 
     findings: tuple[Finding, ...]
@@ -34,9 +35,9 @@ class Verdict:
 
     @property
     def status(self) -> int:
-        """0 if the certificate stands, 3 if only the prior was not reproduced here, else 1."""
-        failed = {finding.claim for finding in self.findings if not finding.stands}
-        return 0 if not failed else 3 if failed == {"prior"} else 1
+        """0 if the certificate stands, 3 if only the prior or a few predictions differ here, else 1."""
+        failed = [finding for finding in self.findings if not finding.stands]
+        return 0 if not failed else 3 if all(one.claim == "prior" or one.is_near for one in failed) else 1
 
     def __bool__(self) -> bool:
         return self.status == 0
@@ -45,13 +46,15 @@ class Verdict:
     def summary(self) -> str:
         if self.status != 3:
             return "The certificate does not stand." if self.status else "The certificate stands."
+        has_prior = all(finding.stands for finding in self.findings if finding.claim == "prior")
+        cause = "A few predictions differ here" if has_prior else "The prior was not reproduced here"
         if self.vouched is None:
-            return "The prior was not reproduced here; everything else stands. No bound is vouched for."
+            return f"{cause}, so the stored bound is not confirmed. No bound is vouched for."
+        basis = "With the risk as recomputed here" if has_prior else "Under the prior as rebuilt here"
         useless = f"; useless: {reason}" if (reason := self.vouched.useless) else ""
         return (
-            "The prior was not reproduced here, so the stored bound is not confirmed. Under the prior as "
-            f"rebuilt here, this machine vouches for {rounded_up(self.vouched.bound)}, "
-            f"{self.vouched.grade}{useless}."
+            f"{cause}, so the stored bound is not confirmed. {basis}, this machine vouches for "
+            f"{rounded_up(self.vouched.bound)}, {self.vouched.grade}{useless}."
         )
 
 
