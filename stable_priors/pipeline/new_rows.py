@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stable_priors.data.examples import Examples
-from stable_priors.data.independence import distinct_rows, require_independent
+from stable_priors.data.independence import require_independent
+from stable_priors.pipeline.problem import kept_rows
 from stable_priors.settings.config import Config, ConfigSource, configure, setting
 from stable_priors.settings.parsing import paths
 
@@ -29,4 +30,4 @@ def given_settings(config: ConfigSource, read: Sequence[str], caller: str) -> di
 def counted_rows(examples: Examples, config: Config) -> NDArray[np.intp]:
     """Refuse rows that are plainly dependent, as a run does, and return those that are not copies."""
     require_independent(examples, config.data, config.features)
-    return distinct_rows(examples) if config.data.repeats == "copies" else np.arange(len(examples.x))
+    return kept_rows(examples, config)

@@ -1,6 +1,5 @@
 """From a user's arrays to the sample S and the task that the rest of the pipeline sees."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +9,12 @@ from numpy.typing import NDArray
 
 from stable_priors._runtime.keys import generator
 from stable_priors._runtime.stages import stage
-from stable_priors._util.room import require_bytes
-from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.data.columns import refuse
 from stable_priors.data.examples import Examples, Formats
-from stable_priors.data.features import FITTED, FeatureMap, default_set_aside, fit_features
+from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.data.forms import Form
 from stable_priors.data.groups import Groups, gathered
-from stable_priors.data.images import require_grey_images
 from stable_priors.data.independence import distinct_rows
 from stable_priors.data.independence.overlap import Fingerprints, fingerprints
 from stable_priors.data.named import DEVELOPED_ON
@@ -34,14 +31,12 @@ from stable_priors.models.integers import takes_integers
 from stable_priors.models.losses import require_bounded, required_cap
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
+from stable_priors.pipeline.default_features import choose_features
 from stable_priors.pipeline.regression import is_regression, label_clashes, scales_targets
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.config import Config
-from stable_priors.settings.tables import BUILT_IN, GRAPH_MODELS, FeatureKind, FeatureSettings, ModelSettings
+from stable_priors.settings.tables import BUILT_IN, GRAPH_MODELS, FeatureSettings, ModelSettings
 
-_SMALLEST_IMAGE = 8  # pixels a side
-_FEWEST_COMPONENTS = 16
-_CHANNELS = (1, 3, 4)
 _TABLE_WIDTHS = (32,)
 
 
@@ -114,7 +109,6 @@ def pose(
         form = _form_taken(replace(config, features=settings), examples, code)
         arrays = stage("feature map", lambda: fit_features(settings, unlabelled).arrays, set_aside)
         features = FeatureMap(settings, as_on_first_host(arrays), form)
-    require_bytes("a copy of S", (len(rows) < everything.size) * len(rows) * math.prod(input_shape) * 4)
     counted = everything if np.array_equal(rows, np.arange(everything.size)) else everything.take(rows)
     inputs = stage("features", lambda: features(counted.x), rows) if features.arrays else features(counted.x)
     targets = everything.y.shape[1:]
@@ -193,18 +187,18 @@ def _form_taken(config: Config, examples: Examples, code: UserCode) -> Form | No
     return form if settings.integers or takes_integers(model.definition, model.params, example) else None
 
 
+def kept_rows(examples: Examples, config: Config) -> NDArray[np.intp]:
+    """Return every row, or the first of each repeat if the user has called those copies."""
+    return distinct_rows(examples) if config.data.repeats == "copies" else np.arange(len(examples.x))
+
+
 def _divide(config: Config, examples: Examples) -> tuple[FeatureSettings, NDArray[np.intp], NDArray[np.intp]]:
     """Return the features' settings, the rows that fit them, and the rows of S. A group stays whole."""
-    kept = distinct_rows(examples) if config.data.repeats == "copies" else np.arange(len(examples.x))
+    kept = kept_rows(examples, config)
     owners = kept if examples.groups is None else examples.groups[kept]
     names, owners = np.unique(owners, return_inverse=True)
-    noun = (
-        "groups"
-        if examples.groups is not None
-        else "distinct rows"
-        if config.data.repeats == "copies"
-        else "rows"
-    )
+    rows = "distinct rows" if config.data.repeats == "copies" else "rows"
+    noun = rows if examples.groups is None else "groups"
     if (used := config.data.examples or len(names)) > len(names):
         raise ValueError(f"data.examples is {used}, but there are only {len(names)} {noun}")
     settings = choose_features(config, examples.x.shape[1:], used, examples.is_frame, examples.is_bytes)
@@ -250,66 +244,3 @@ def _labelled(config: Config, examples: Examples) -> tuple[NDArray[Any], Sample,
         everything = everything._replace(y=shuffle(everything.y))
         held_out = held_out and held_out._replace(y=shuffle(held_out.y))
     return classes, everything, held_out
-
-
-def feature_kind(config: Config, shape: tuple[int, ...], table: bool) -> FeatureKind:
-    if config.features.kind != "auto":
-        return config.features.kind
-    if config.model.name in GRAPH_MODELS:
-        return "none"
-    if config.model.name == "linear":
-        shape = _image_shape(config, shape)
-        if len(shape) in (2, 3) and min(shape[:2]) >= _SMALLEST_IMAGE:
-            return "scattering"
-        return "scale" if config.model.power else "standardise"  # a regressor needs the row's length
-    table = table or bool(config.model.power and len(shape) == 1)
-    return "scale" if table and _is_ours(config) else "none"
-
-
-def _is_ours(config: Config) -> bool:
-    """A user's own model or weights expect the inputs as they are."""
-    return config.model.name in BUILT_IN and not config.model.weights
-
-
-def _image_shape(config: Config, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return a row's shape with any channels last, if what reads it needs them there."""
-    first = config.features.channels_first
-    if first is None:
-        by_default = (config.model.name, config.features.kind) == ("linear", "auto")
-        needs_images = (
-            by_default or config.model.name in ("cnn", "lenet5") or config.features.kind == "scattering"
-        )
-        first = (
-            needs_images and len(shape) == 3 and shape[0] in _CHANNELS and min(shape[1:]) >= _SMALLEST_IMAGE
-        )
-    return shape if not first or len(shape) != 3 else shape[1:] if shape[0] == 1 else (*shape[1:], shape[0])
-
-
-def choose_features(
-    config: Config, shape: tuple[int, ...], rows: int, table: bool = False, is_bytes: bool = False
-) -> FeatureSettings:
-    """Fill in the open settings of the features, from shapes and the kind of container alone."""
-    settings = replace(config.features, kind=feature_kind(config, shape, table))
-    if (
-        is_bytes
-        and len(shape) > 1
-        and (config.features.kind, settings.kind) == ("auto", "none")
-        and _is_ours(config)
-    ):
-        settings = replace(settings, divisor=settings.divisor or 255.0)
-    if shape != (shape := _image_shape(config, shape)):
-        settings = replace(settings, channels_first=True)
-    set_aside = settings.set_aside or default_set_aside(rows, bool(config.data.group))
-    if config.distillation.copies:
-        require_grey_images(shape, "distillation")
-        if settings.kind != "none":
-            raise ValueError(f"distillation trains a model on pixels, not on '{settings.kind}' features")
-        return replace(settings, set_aside=set_aside)
-    if settings.kind not in FITTED:
-        return replace(settings, set_aside=set_aside if scales_targets(config) else None)
-    return replace(
-        settings,
-        set_aside=set_aside,
-        components=settings.components or max(round(0.7 * rows**0.5), _FEWEST_COMPONENTS),
-        scales=settings.scales or (1 if min(shape[:2]) < 2 * _SMALLEST_IMAGE else 2),
-    )

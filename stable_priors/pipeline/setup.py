@@ -18,8 +18,9 @@ from stable_priors.descent.plain import Descent, trajectory
 from stable_priors.evaluation.classes import require_classes
 from stable_priors.evaluation.effort import effort_for, learning_rate_for, tries_for
 from stable_priors.evaluation.predictors import Predictor, predictor_for
+from stable_priors.pipeline.default_features import choose_features
 from stable_priors.pipeline.default_kind import default_kind
-from stable_priors.pipeline.problem import Problem, choose_features
+from stable_priors.pipeline.problem import Problem
 from stable_priors.pipeline.regression import scales_targets
 from stable_priors.pipeline.user_code import UserCode, built_in_recipe, option_paths
 from stable_priors.posterior.families import Diagonal

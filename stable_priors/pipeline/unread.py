@@ -7,7 +7,7 @@ from typing import Any
 from stable_priors.data.datasets import FILE_SETTINGS, kind_of
 from stable_priors.data.examples import Examples
 from stable_priors.data.features import FITTED
-from stable_priors.pipeline.problem import feature_kind
+from stable_priors.pipeline.default_features import feature_kind
 from stable_priors.pipeline.regression import scales_targets
 from stable_priors.pipeline.setup import recipe_of
 from stable_priors.pipeline.user_code import UserCode, option_paths

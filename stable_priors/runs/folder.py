@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -11,19 +10,15 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 import pandas as pd
 import tomli_w
 from pydantic import TypeAdapter
 
-from stable_priors._runtime.memory import bytes_of
 from stable_priors._runtime.meshes import off_mesh
-from stable_priors._runtime.weights import Weights
 from stable_priors._util.optional import known
 from stable_priors.bounds.table import radius_of
 from stable_priors.data.arrays import read_npy, read_npz
 from stable_priors.data.features import FeatureMap
-from stable_priors.data.limits import require_bytes
 from stable_priors.distributions.table import FAMILIES, StoredFamily
 from stable_priors.models.adapter import Adapter
 from stable_priors.pipeline.facts import DataFacts
@@ -32,8 +27,8 @@ from stable_priors.pipeline.result import Choice, Result
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.priors.grounds import Grounds, Released, Stable, Unseen
 from stable_priors.priors.prior import Prior
-from stable_priors.runs.alias import plain_alias
 from stable_priors.runs.certificates import Record, certificate_of
+from stable_priors.runs.checkpoints import read_checkpoint, write_checkpoints
 from stable_priors.runs.destination import require_local
 from stable_priors.runs.migration import FORMATS, upgraded
 from stable_priors.runs.publishing import whole_folder
@@ -81,11 +76,7 @@ def save(result: Result, folder: Path, request: str | None) -> None:
         if result.trajectory is not None:
             result.trajectory.to_csv(draft / _STEPS, index=False)
             np.save(draft / _RELEASES, known(result.releases))
-        with plain_alias(draft) as alias, _unlogged(), _checkpointer() as checkpointer:
-            for name, weights in _checkpoints(result).items():
-                checkpointer.save(alias / name, weights)
-        for marker in draft.glob("*/commit_success.txt"):
-            marker.write_bytes(b"")  # Orbax writes this machine's path there
+        write_checkpoints(draft, _checkpoints(result))
         record = record_of(result) | environment() | {"request": request, "files": file_hashes(draft)}
         record[_SEAL] = _seal(json.loads(json.dumps(record)))
         (draft / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
@@ -174,7 +165,7 @@ def read_result(folder: Path) -> Result:
     record = read_record(folder)
     with _reading(folder):
         config, described = parse(Config, record["config"]), record["prior"]
-        weights, fitted = _restore(folder / "prior"), _restore(folder / "posterior")
+        weights, fitted = read_checkpoint(folder / "prior"), read_checkpoint(folder / "posterior")
         name, sizes = described["family"], tuple(described.get("fold_sizes", [record["m"]]))
         family = FAMILIES.get(name) or StoredFamily(name, described["is_plain"])
         path = folder.absolute() / _HISTORY
@@ -249,34 +240,6 @@ def file_hashes(folder: Path) -> dict[str, str]:
     return {
         path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths
     }
-
-
-def _checkpointer() -> ocp.Checkpointer:
-    """A synchronous checkpointer that waits for no other host, since only one of them writes."""
-    host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
-
-
-def _restore(path: Path) -> Weights:
-    with plain_alias(path.parent) as alias, _checkpointer() as checkpointer:
-        require_bytes(repr(path.name), bytes_of(checkpointer.handler.metadata(alias / path.name)))
-        return jax.tree.map(
-            lambda leaf: np.asarray(leaf, np.float32), checkpointer.restore(alias / path.name)
-        )
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """Orbax logs a page about each error that it goes on to raise."""
-    logger, nothing = logging.getLogger("absl"), logging.Filter("nothing")
-    logger.addFilter(nothing)
-    try:
-        yield
-    finally:
-        logger.removeFilter(nothing)
 
 
 @contextmanager

@@ -48,13 +48,10 @@ def stored_examples(result: Result, dataset: Dataset) -> Examples | None:
     elif is_frame and not facts.columns:
         x = read_like(x, None, facts.input_shape)
     examples = read_examples(config, x, dataset.y, groups=dataset.groups)
-    if facts.form:
-        return _as_hashed(facts.sha256, replace(examples, form=facts.form))
-    # Integers that became floats were once hashed as floats, however large.
-    return _as_hashed(facts.sha256, examples, replace(examples, form=None))
+    return _as_hashed(facts.sha256, replace(examples, form=facts.form) if facts.form else examples)
 
 
-def _as_hashed(sha256: str, *readings: Examples) -> Examples:
-    """Return the reading that has this hash, with either sign for a label of 0, or else the first."""
-    signed = (replace(one, zero=zero) for zero in (0.0, -0.0) for one in readings)
-    return next((one for one in signed if one.sha256 == sha256), readings[0])
+def _as_hashed(sha256: str, examples: Examples) -> Examples:
+    """Give a label of 0 whichever sign leads to this hash, if either does."""
+    signed = (replace(examples, zero=zero) for zero in (0.0, -0.0))
+    return next((one for one in signed if one.sha256 == sha256), examples)
