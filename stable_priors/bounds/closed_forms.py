@@ -11,8 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stable_priors.bounds import theorems
-from stable_priors.bounds.arguments import FEWEST_EXAMPLES as FEWEST_EXAMPLES
-from stable_priors.bounds.arguments import checked
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES, checked
 from stable_priors.bounds.numerics import check_count, check_non_negative, check_positive, check_unit
 from stable_priors.bounds.radii import BoundedDifferences, OneStepVariance, Radius
 from stable_priors.bounds.rules import Jackknife, MaxDivergence, Rule, StableCentre, Terms, Unseen

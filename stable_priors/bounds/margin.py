@@ -9,11 +9,11 @@ from pydantic import InstanceOf
 
 from stable_priors.bounds.kl import invert
 from stable_priors.bounds.numerics import Real, check_count, check_positive, namespace, round_up
-from stable_priors.bounds.rules import Rule, Terms, Unseen
+from stable_priors.bounds.rules import DerivedRule, Rule, Terms, Unseen
 
 
 @dataclass(frozen=True)
-class Margin(Rule):
+class Margin(DerivedRule):
     """L(F) <= L(Q) / c, if Q's margin is at most `margin` with probability c wherever F errs.
 
     Attributes:
@@ -30,14 +30,6 @@ class Margin(Rule):
     copies: int = 1
     form: str = ""
     name: Literal["margin"] = "margin"
-
-    @property
-    def m(self) -> int:  # type: ignore[override]
-        return self.earned.m
-
-    @property
-    def events(self) -> tuple[str, ...]:
-        return self.earned.events
 
     def bound(self, risk: Real, terms: Terms, log_delta: float) -> Real:
         xp, of_posterior = namespace(risk, self.c), self.earned.bound(risk, self._copied(terms), log_delta)

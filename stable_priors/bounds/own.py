@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from stable_priors._util.extensions import Extension
 from stable_priors.bounds.numerics import Real
-from stable_priors.bounds.rules import Rule, Terms
+from stable_priors.bounds.rules import DerivedRule, Rule, Terms
 
 
 @dataclass(frozen=True)
-class OwnRule(Rule, Extension):
+class OwnRule(DerivedRule, Extension):
     """A bound of your own. Subclass it as a frozen dataclass, and write `bound`.
 
     `bound(risk, terms, log_delta)` must hold for every posterior at once, with probability
@@ -24,20 +24,12 @@ class OwnRule(Rule, Extension):
             Any other prior is refused.
         earned: The rule that the prior has by itself, filled in for you. Most have a `complexity`.
             For a cross-fitted prior it is the sum of each fold's, as in `bounds.cross_fit`.
+        m: The number of examples that the bound counts.
     """
 
     earned: Any = field(default=None, kw_only=True, repr=False, compare=False)
 
     grounds: ClassVar[tuple[str, ...]] = ("unseen",)
-
-    @property
-    def m(self) -> int:  # type: ignore[override]
-        """The number of examples that the bound counts."""
-        return self.earned.m
-
-    @property
-    def events(self) -> tuple[str, ...]:
-        return self.earned.events
 
     def described(self) -> dict[str, Any]:
         options = {name: list(v) if isinstance(v, tuple) else v for name, v in self.options.items()}

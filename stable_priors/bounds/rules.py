@@ -108,6 +108,20 @@ class Rule(ABC):
         return asdict(self)  # type: ignore[call-overload]
 
 
+class DerivedRule(Rule):
+    """A rule that rests on the one that the prior has earned, with the same examples and events."""
+
+    earned: Rule
+
+    @property
+    def m(self) -> int:  # type: ignore[override]
+        return self.earned.m
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return self.earned.events
+
+
 class KlRule(Rule):
     """A rule of the form L <= kinv(risk, complexity / m)."""
 

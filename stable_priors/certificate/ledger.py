@@ -77,6 +77,10 @@ class Budget:
         )
         return replace(ledger, runs=self.searched)
 
+    def log_delta(self, rule: Rule, candidates: int, is_exact: bool = False) -> float:
+        """The confidence at which a certificate with that ledger will apply the rule."""
+        return self.ledger(rule, candidates, is_exact).log_delta(rule.events)
+
 
 def share_of(statistic: str | None) -> str:
     """Name the share that pays for sampling a statistic, or with None the risk."""

@@ -69,6 +69,7 @@ class OnGrid(Posterior):
 @dataclass(frozen=True)
 class GridFamily(Family):
     name, title, accepts = "grid", "grid", (Gaussian,)
+    is_anchored = True
 
     def posterior(self, fitted: Any, at: Location) -> Posterior:
         return OnGrid(fitted, at.sigma)

@@ -117,6 +117,7 @@ class Family(Extension):
     accepts: ClassVar[tuple[type[Fitted], ...]]  # the first reads a run folder's arrays
     setting: ClassVar[str | None] = None  # what a user's rule must name, if not the prior's grounds
     has_width: ClassVar[bool] = True  # or else its posterior is one predictor
+    is_anchored: ClassVar[bool] = False  # whether its support moves with the initial weights
 
     @property
     def is_plain(self) -> bool:

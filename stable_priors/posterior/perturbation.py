@@ -21,7 +21,7 @@ from stable_priors.data.sample import Sample
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.point import Point
 from stable_priors.evaluation.assessment import require_matching
-from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.evaluation.risk import exact_risk, monte_carlo_risk
 from stable_priors.models.tasks import Task
 from stable_priors.priors.prior import Prior
 
@@ -71,8 +71,8 @@ def perturbed(
     if not prior.accepts(Gaussian(mean, mean)):
         raise NotApplicable(f"a prior of the family {prior.family.name} takes no Gaussian posterior")
     counted, rule, key = prior.grounds.counted(sample), prior.rule(), stream(seed, "perturbation")
-    log_delta = Budget(delta, searched).ledger(rule, prior.candidates).log_delta(rule.events)
-    posterior = Gaussian(mean, _widths(task, counted, mean, rise, key))
+    log_delta = Budget(delta, searched).log_delta(rule, prior.candidates)
+    posterior = Gaussian(mean, _widths(task, counted, mean, rise))
     bounds = np.nan_to_num(_bounds(task, counted, prior, posterior, key, log_delta), nan=np.inf)
     multiplier, rung = np.unravel_index(bounds.argmin(), bounds.shape)
     chosen = jax.device_get(_widened(posterior, _MULTIPLIERS[multiplier]))
@@ -80,13 +80,13 @@ def perturbed(
 
 
 @jax.jit
-def _widths(task: Task, sample: Sample, mean: Weights, rise: float, key: jax.Array) -> Weights:
+def _widths(task: Task, sample: Sample, mean: Weights, rise: float) -> Weights:
     flat, unravel = ravel_pytree(mean)
     widest = jnp.sqrt(squared_norm(add(task.initial, mean)))
 
     def risk(index: Any, move: Any) -> jax.Array:
         moved = Point(unravel(flat.at[index].add(move)))
-        return jnp.asarray(monte_carlo_risk(task, sample, moved, 1, key).mean)
+        return jnp.asarray(exact_risk(task, sample, moved))
 
     limit = risk(0, 0.0) + rise
 

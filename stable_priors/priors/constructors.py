@@ -18,7 +18,7 @@ from stable_priors._runtime.meshes import off_mesh
 from stable_priors._runtime.shapes import checking
 from stable_priors._runtime.weights import Weights, are_positive, stack
 from stable_priors._util.refusals import NotApplicable
-from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.bounds.numerics import check_count, check_non_negative, check_positive, namespace
 from stable_priors.certificate import Premise
 from stable_priors.data.sample import Sample

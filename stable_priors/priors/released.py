@@ -12,7 +12,7 @@ from stable_priors._runtime.devices import spread
 from stable_priors._runtime.keys import permutations, stream
 from stable_priors._runtime.weights import stack
 from stable_priors._util.refusals import NotApplicable
-from stable_priors.bounds.closed_forms import FEWEST_EXAMPLES
+from stable_priors.bounds.arguments import FEWEST_EXAMPLES
 from stable_priors.certificate import Premise
 from stable_priors.data.images import deform, require_grey_images
 from stable_priors.data.sample import Sample

@@ -12,7 +12,6 @@ import numpy as np
 from stable_priors._runtime.weights import flatten
 from stable_priors._util.refusals import NotApplicable
 from stable_priors.certificate import Certificate
-from stable_priors.distributions.grid import GridFamily
 from stable_priors.evaluation.predictors.protocol import require_gaussian
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.setup import Setup
@@ -35,7 +34,7 @@ def vouch(setup: Setup, result: Result, rebuilt: Prior, redrawn: Certificate, fe
         raise NotApplicable("the stored features or initial weights may have seen the sample")
     if not rebuilt.family.has_width:
         raise NotApplicable("a prior with no width covers only its own weights")
-    if moved and isinstance(rebuilt.family, GridFamily):
+    if moved and rebuilt.family.is_anchored:
         raise NotApplicable("the posterior's grid starts at other initial weights than the prior's")
     require_gaussian(rebuilt, fitted, "such a bound")  # a user's own parts may read the stored centre
     setup.recipe.require_sound(task)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from stable_priors._runtime.keys import stream
 from stable_priors._runtime.weights import size, unflatten
 from stable_priors._util.progress import track
 from stable_priors.bounds.rules import Rule, Terms
@@ -20,7 +19,7 @@ from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.point import Point
 from stable_priors.distributions.protocols import Fitted, Posterior
 from stable_priors.evaluation.predictors.protocol import Predictor, require_gaussian
-from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.evaluation.risk import exact_risk
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
 from stable_priors.priors.prior import Prior
@@ -32,6 +31,8 @@ _ONE_DRAW = Premise(
 
 @dataclass(frozen=True)
 class OneDraw(Predictor):
+    tries: int = 1  # draws, of which it is the best
+
     name, premises = "fixed", (_ONE_DRAW,)
 
     _made: dict[Prior, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -48,13 +49,12 @@ class OneDraw(Predictor):
         if self.tries == 1:
             return self
         rule, of_posterior = self.rule(task, prior, fitted), super().terms(prior, fitted)
-        log_delta = budget.ledger(rule, prior.candidates * self.tries, is_exact=True).log_delta(rule.events)
+        log_delta = budget.log_delta(rule, prior.candidates * self.tries, is_exact=True)
         counted = jax.device_put(prior.grounds.counted(sample))
 
         def bound(pick: int) -> float:
             point, ratio = replace(self, pick=pick)._drawn(prior, fitted)
-            risk = monte_carlo_risk(task, counted, point, 1, stream(0, "unused")).mean
-            return rule.bound(risk, replace(of_posterior, kl=ratio), log_delta)
+            return rule.bound(exact_risk(task, counted, point), replace(of_posterior, kl=ratio), log_delta)
 
         return replace(self, pick=as_on_first_host(min(track(range(self.tries), "Draws"), key=bound)))
 

@@ -44,6 +44,8 @@ class MarginTask(Task):
 
 @dataclass(frozen=True)
 class Mean(Predictor):
+    copies: int = 16  # that a SHEL network's posterior averages
+
     name = "mean"
 
     def __post_init__(self) -> None:
@@ -74,7 +76,7 @@ class Mean(Predictor):
         for picks in (np.arange(1), np.arange(1, len(MARGINS))):
             rule = self._rule(task, prior, fitted, MARGINS[picks] * float(prior.sigma))
             price = replace(self, pick=int(picks[0])).price(task)
-            log_delta = budget.ledger(rule, prior.candidates * price).log_delta(rule.events)
+            log_delta = budget.log_delta(rule, prior.candidates * price)
             bounds += [
                 rule.bound(np.searchsorted(drawn, rule.margin, "right") / len(drawn), terms, log_delta)
             ]

@@ -1,6 +1,6 @@
 """How the predictor that a certificate is about is made from a posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from stable_priors._util.extensions import is_ours
@@ -20,9 +20,7 @@ class Predictor:
     """By itself it is the posterior's own, which draws fresh weights for each input."""
 
     seed: int = 0
-    tries: int = 1  # draws, of which a fixed predictor is the best
-    copies: int = 16  # that a SHEL network's posterior averages
-    pick: int = 0  # which draw, or which margin, was chosen
+    pick: int = field(default=0, kw_only=True)  # which draw, or which margin, was chosen
 
     name: ClassVar[str] = "random"
     premises: ClassVar[tuple[Premise, ...]] = ()

@@ -1,7 +1,7 @@
 """What the built-in recipes share: a grid of widths and scales, and one of steps and step sizes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -21,9 +21,13 @@ from stable_priors.priors.constructors import on_grid, one_of
 from stable_priors.priors.ladder import Ladder
 from stable_priors.priors.prior import Prior
 from stable_priors.priors.recipe import Candidate, Context, Recipe
-from stable_priors.settings.tables import CUSTOM, DescentSettings, Schedule
+from stable_priors.settings.tables import CUSTOM, DescentSettings, PosteriorSettings, Schedule
 
 Defaults = dict[str, Any]
+
+# Settings that a prior does not read if it has no width, or trains no posterior.
+OF_WIDTH = ("prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction")
+OF_POSTERIOR = tuple(f"posterior.{one.name}" for one in fields(PosteriorSettings))
 
 _SIGMA_FOR_ZERO_WEIGHTS = 2.0**-6
 _SIGMA_FOR_REGRESSION = 0.5  # the noise that it adds to a typical prediction, in units of the targets

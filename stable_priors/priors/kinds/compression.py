@@ -5,10 +5,12 @@ from typing import Self
 
 from stable_priors._util.optional import filled
 from stable_priors.models.tasks import Task
+from stable_priors.priors.kinds.built_in import OF_POSTERIOR, OF_WIDTH
 from stable_priors.priors.kinds.data_free import DataFree
 from stable_priors.settings.tables import CompressionSettings
 
 _ROWS_PER_KEPT_WEIGHT = 50  # at about 12 bits a weight, the code then costs m / 6 nats
+_OF_PRETRAINING = ("posterior.pretrain_steps", "posterior.pretrain_learning_rate", "posterior.batch_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,16 +25,5 @@ class Compression(DataFree):
         return replace(super().completed(task, m), sigma=1.0, scale=1.0, compression=settings)
 
     def unread(self, linear: bool) -> dict[str, str]:
-        posterior = (
-            "steps",
-            "learning_rate",
-            "variances",
-            "family",
-            "objective",
-            "kl_weight",
-            "least_probability",
-            *("tries", "copies", "balanced", "favour", "favour_weight"),
-        )
-        paths = ["prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction"]
-        reason = "compression has no width, no Gaussian posterior and no draws"
-        return dict.fromkeys([*paths, *(f"posterior.{name}" for name in posterior)], reason)
+        paths = [*OF_WIDTH, *(path for path in OF_POSTERIOR if path not in _OF_PRETRAINING)]
+        return dict.fromkeys(paths, "compression has no width, no Gaussian posterior and no draws")

@@ -1,14 +1,14 @@
 """The baseline: train one deterministic model on some examples, and bound its risk on the others."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.point import PointFamily
 from stable_priors.distributions.protocols import Family
 from stable_priors.models.tasks import Task
+from stable_priors.priors.kinds.built_in import OF_POSTERIOR, OF_WIDTH
 from stable_priors.priors.kinds.split import Split
-from stable_priors.settings.tables import PosteriorSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,5 @@ class HoldOut(Split):
         return PointFamily.of(task, sample)
 
     def unread(self, linear: bool) -> dict[str, str]:
-        paths = ["prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction", "rule", "tune_for"]
-        paths += [f"posterior.{one.name}" for one in fields(PosteriorSettings)]
+        paths = [*OF_WIDTH, "rule", "tune_for", *OF_POSTERIOR]
         return super().unread(linear) | dict.fromkeys(paths, "a hold-out bound has no posterior and no draws")

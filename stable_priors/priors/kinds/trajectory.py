@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -17,10 +17,10 @@ from stable_priors.distributions.point import PointFamily
 from stable_priors.distributions.protocols import Family
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
-from stable_priors.priors.kinds.built_in import BuiltIn
+from stable_priors.priors.kinds.built_in import OF_POSTERIOR, OF_WIDTH, BuiltIn
 from stable_priors.priors.recipe import Aside, Candidate
 from stable_priors.priors.released import cut_slice, deformed, released_prior, require_untraced
-from stable_priors.settings.tables import CUSTOM, PosteriorSettings, Predictor, TrajectorySettings
+from stable_priors.settings.tables import CUSTOM, Predictor, TrajectorySettings
 from stable_priors.trajectory.outputs import has_logits
 from stable_priors.trajectory.plan import Plan, noise_for
 from stable_priors.trajectory.survey import Slice
@@ -140,10 +140,9 @@ class Trajectory(BuiltIn):
         return PointFamily() if self.ships_centre else super().shape(task, sample)
 
     def unread(self, linear: bool) -> dict[str, str]:
-        posterior = [f"posterior.{one.name}" for one in fields(PosteriorSettings)]
         cases = {
             "a fixed predictor has no width, no posterior and no draws": self.ships_centre
-            and ["prior.sigma", "prior.scale", "risk.draws", "risk.delta_fraction", *posterior],
+            and [*OF_WIDTH, *OF_POSTERIOR],
             "an Optax object has its own": self.optimiser == CUSTOM and ["prior.learning_rate"],
             "trajectory.consistency is 0": not self.trajectory.consistency and ["trajectory.deformation"],
         }
