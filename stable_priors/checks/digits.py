@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stable_priors._runtime.keys import stream
 from stable_priors._util.optional import known
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Coverage
-from stable_priors.checks.trained import coverage, headline, setups
+from stable_priors.checks.trained import coverage, headline, setups, true_risk
 from stable_priors.data.datasets import load_dataset
-from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.settings.config import Config, configure
 
@@ -27,7 +25,6 @@ _SMALL_PRIORS = {
     "cross-fit": {"steps": 8, "learning_rate": 16.0},
 }
 _CERTIFIED_KINDS = ("proved", "cross-fit", "data-free", "shards", "laplace", "grid")
-_POPULATION_DRAWS = 12_000  # the true risk's standard error is then below 0.005
 
 
 def check(plan: Plan) -> Iterator[Coverage]:
@@ -45,11 +42,8 @@ def coverage_of(plan: Plan, config: Config, code: UserCode | None, statement: st
     certificates, true_risks = [], []
     for setup in setups(plan, config, code, draw, f"Digits, {config.prior.kind}"):
         (certificate, posterior), problem = headline(setup), setup.problem
-        key = stream(setup.config.seed, "population")
         certificates.append(certificate)
-        true_risks.append(
-            monte_carlo_risk(problem.task, known(problem.test), posterior, _POPULATION_DRAWS, key).mean
-        )
+        true_risks.append(true_risk(problem.task, known(problem.test), posterior, setup.config.seed))
     return coverage(statement, "digits", "certified", certificates, true_risks)
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import optax
 
-from stable_priors._runtime.keys import generator, stream
+from stable_priors._runtime.keys import generator
 from stable_priors._runtime.weights import Weights, add
 from stable_priors.bounds.graph_margins import Margin
 from stable_priors.bounds.rules import Terms
@@ -16,14 +16,13 @@ from stable_priors.certificate import Certificate
 from stable_priors.checks import graph_margins
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Comparison, Coverage
-from stable_priors.checks.trained import coverage
+from stable_priors.checks.trained import coverage, true_risk
 from stable_priors.checks.trajectory import samples
 from stable_priors.data.sample import Sample
 from stable_priors.descent.public import descend
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.protocols import Posterior
 from stable_priors.evaluation.assessment import assess
-from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.graphs import Padding, erdos_renyi
 from stable_priors.graphs.margins import margins_of
 from stable_priors.models.building import task as task_of
@@ -36,7 +35,7 @@ _PADDING = Padding(nodes=6, edges=15, degrees=6)
 _CHANCES = (0.25, 0.6)
 _MARKS = 64  # random features that tell graphs apart, so that a network can memorise their labels
 _SIGMA = 0.1
-_DRAWS, _POPULATION_DRAWS = 2000, 12_000
+_DRAWS = 2000
 _SHARE = 20  # each problem gets one in so many of the repeats
 
 _descend = jax.jit(lambda task, sample, rate: descend(task, sample, optax.adam(rate), steps=64))
@@ -56,8 +55,7 @@ def cross_fit(plan: Plan) -> Iterator[Coverage]:
     for sample, seed in samples(plan, population, "Erdos-Renyi", plan.pipeline_repeats // _SHARE):
         made, posterior = _cross_fitted(plan, task, sample, lambda part: _descend(task, part, 0.005), seed)
         honest.append(made)
-        key = stream(seed, "population")
-        true_risks.append(monte_carlo_risk(task, population, posterior, _POPULATION_DRAWS, key).mean)
+        true_risks.append(true_risk(task, population, posterior, seed))
     for sample, seed in samples(plan, noise, "random graph labels", plan.pipeline_repeats // _SHARE):
         seen = _descend(task, sample, 0.1)
         leaky.append(_cross_fitted(plan, task, sample, lambda _, seen=seen: seen, seed)[0])
@@ -81,9 +79,7 @@ def trajectories(plan: Plan) -> Iterator[Coverage]:
     for sample, seed in samples(plan, population, "Erdos-Renyi", plan.pipeline_repeats // _SHARE):
         prior = trajectory(task, sample, steps=16, folds=2, seed=seed)
         honest.append(assess(task, sample, prior, prior.at_centre(), delta=plan.delta))
-        true_risks.append(
-            monte_carlo_risk(task, population, prior.at_centre(), 1, stream(seed, "population")).mean
-        )
+        true_risks.append(true_risk(task, population, prior.at_centre(), seed))
     for sample, seed in samples(plan, noise, "random graph labels", plan.pipeline_repeats // _SHARE):
         prior = trajectory(
             task, sample, steps=16, folds=2, seed=seed, learning_rate=0.5, leak=300, directions=128

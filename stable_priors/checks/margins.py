@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from stable_priors._runtime.keys import generator, stream
+from stable_priors._runtime.keys import generator
 from stable_priors._util.progress import track
 from stable_priors.bounds import spectral_margin
 from stable_priors.certificate import Budget
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Coverage
-from stable_priors.checks.trained import coverage, few_samples
+from stable_priors.checks.trained import coverage, few_samples, true_risk
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.evaluation.assessment import HEADLINE, certificates
 from stable_priors.evaluation.predictors.mean import Mean
-from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.models.tasks import build_task
 from stable_priors.priors.constructors import data_free
 from stable_priors.settings.tables import ModelSettings
@@ -84,9 +83,9 @@ def _form(
         honest.append(best)
         broken.append(replace(plain, rule=replace(plain.rule, c=too_large)))  # type: ignore[type-var]
     shipped = at_zero.shipped(task, prior, posterior)
-    true_risk = monte_carlo_risk(task, _POPULATION, shipped, _DRAWS, stream(plan.seed, "population")).mean
-    yield coverage(f"mean, {name}", _PROBLEM, "certified", honest, true_risk)
-    yield coverage(f"{name}, c = {too_large}", _PROBLEM, "control", broken, true_risk)
+    truth = true_risk(task, _POPULATION, shipped, plan.seed, _DRAWS)
+    yield coverage(f"mean, {name}", _PROBLEM, "certified", honest, truth)
+    yield coverage(f"{name}, c = {too_large}", _PROBLEM, "control", broken, truth)
 
 
 def _by_norms(plan: Plan) -> Iterator[Coverage]:

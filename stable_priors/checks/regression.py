@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from stable_priors._runtime.devices import spread
 from stable_priors._runtime.keys import generator, stream
 from stable_priors._util.optional import known
 from stable_priors.bounds.rules import Unseen
 from stable_priors.certificate import Certificate
 from stable_priors.checks.plan import Plan
-from stable_priors.checks.results import Comparison, Coverage, Role
-from stable_priors.checks.sensitivities import neighbouring
+from stable_priors.checks.results import Comparison, Coverage
+from stable_priors.checks.sensitivities import against_every_neighbour
 from stable_priors.checks.trained import coverage, headline, setups
 from stable_priors.data.sample import Sample
-from stable_priors.descent.plain import Descent, trajectory
+from stable_priors.descent.plain import Descent
 from stable_priors.evaluation.risk import draw_outputs
 from stable_priors.models.building import task
 from stable_priors.models.tasks import Task
@@ -28,7 +27,6 @@ from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.units import as_error
 from stable_priors.settings.config import Config, configure
 from stable_priors.settings.tables import DescentSettings
-from stable_priors.stability.proved import proved_sensitivity
 
 _POPULATION = 8000  # with a draw for each, the true risk's standard error is below 0.006
 _ORIGIN, _SPREAD, _CAP = 1e9, 50.0, 150.0
@@ -92,16 +90,9 @@ def sensitivities() -> Iterator[Comparison]:
     """Train the linear regressor on every sample from a few points, some with huge inputs or targets."""
     x = np.array([[1, 0], [1, 0], [0.6, 0.8], [1e6, 0], [-30, 40]], np.float32)
     points = Sample(x, np.array([1e15, -1e15, 0.3, 0, -20], np.float32))
-    samples, first, second = neighbouring(points.size, _M)
 
     huber = task("linear", points, loss="absolute", loss_cap=1.0, bias=0.0, input_norm=1.0)
     unweighted = Task(**vars(huber))  # the same loss, with no less weight for long rows
-    descent, at = Descent.plan(DescentSettings(4, 2.0), _M, seed=0), np.array([1, 4])
-    proved = known(proved_sensitivity(huber, descent, _M))
-    cases: list[tuple[str, Task, Role]] = [("", huber, "certified"), (", unweighted", unweighted, "control")]
-    for name, trained, role in cases:
-        (moved,) = spread(trajectory, samples, trained, points, descent, at, width=len(samples)).values()
-        largest = np.linalg.norm((moved[first] - moved[second])[..., 0], axis=-1).max(0)
-        for steps, actual in zip(at, largest, strict=True):
-            statement, problem = f"Delta after step {steps}{name}", f"all samples, m = {_M}"
-            yield Comparison(statement, problem, float(proved[steps - 1]), float(actual), role=role)
+    descent = Descent.plan(DescentSettings(4, 2.0), _M, seed=0)
+    yield from against_every_neighbour(huber, points, descent, _M, "")
+    yield from against_every_neighbour(huber, points, descent, _M, ", unweighted", control=unweighted)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from stable_priors.checks import policies, tables
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Finding
+from stable_priors.checks.trained import FEWEST_SAMPLES
 
 NOISE = {"episodes": policies.guesses, "logged": policies.logged_guesses}
-_FEWEST_REPEATS = 4  # that can catch a control
 
 
 def check(plan: Plan) -> Iterator[Finding]:
-    repeats = max(plan.pipeline_repeats // (1 if plan.full else 10), _FEWEST_REPEATS)
+    repeats = max(plan.pipeline_repeats // (1 if plan.full else 10), FEWEST_SAMPLES)
     yield from tables.on_the_chain(plan, repeats)
     yield from tables.on_many_actions(plan)
     yield from tables.on_a_bandit(plan, repeats)

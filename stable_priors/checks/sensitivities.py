@@ -9,17 +9,18 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from stable_priors._runtime.devices import spread
+from stable_priors._util.optional import known
 from stable_priors.bounds import gaussian_epsilon, gaussian_l1, gibbs_epsilon, gibbs_log_eta
 from stable_priors.bounds.categorical import gibbs, l1_distance, max_divergence
 from stable_priors.bounds.numerics import Real
 from stable_priors.checks.plan import Plan
-from stable_priors.checks.results import Comparison
+from stable_priors.checks.results import Comparison, Role
 from stable_priors.data.sample import Sample
 from stable_priors.descent.plain import Descent, trajectory
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.grid import OnGrid, grid_epsilon, grid_kl, grid_log_eta
 from stable_priors.distributions.laplace import laplace_epsilon, laplace_kl
-from stable_priors.models.tasks import build_task
+from stable_priors.models.tasks import Task, build_task
 from stable_priors.settings.tables import DescentSettings, ModelSettings
 from stable_priors.stability.proved import proved_sensitivity
 
@@ -95,16 +96,20 @@ def _descent() -> Iterator[Comparison]:
     inputs = np.array([[1, 0], [0.6, 0.8], [-1, 0]], np.float32)
     points = Sample(np.repeat(inputs, 2, axis=0), np.tile(np.arange(2, dtype=np.int32), 3))
     task = build_task(ModelSettings(bias=0), (2,), 2, seed=0)
-    samples, first, second = neighbouring(points.size)
     for name, decay in (("", 0.0), (", with decay", 0.2)):
-        descent, at = Descent.plan(DescentSettings(4, 2.0, weight_decay=decay), M, seed=0), np.array([1, 4])
-        (moved,) = spread(trajectory, samples, task, points, descent, at, width=len(samples)).values()
-        largest = np.linalg.norm(
-            (moved[first] - moved[second]).reshape(len(first), len(at), -1), axis=-1
-        ).max(0)
-        proved = proved_sensitivity(task, descent, M)
-        assert proved is not None
-        for steps, actual in zip(at, largest, strict=True):
-            yield Comparison(
-                f"Delta after step {steps}{name}", _EVERY, float(proved[steps - 1]), float(actual)
-            )
+        descent = Descent.plan(DescentSettings(4, 2.0, weight_decay=decay), M, seed=0)
+        yield from against_every_neighbour(task, points, descent, M, name)
+
+
+def against_every_neighbour(
+    task: Task, points: Sample, descent: Descent, m: int, name: str, control: Task | None = None
+) -> Iterator[Comparison]:
+    """Hold the task's proved sensitivity against its own descents, or against those of a `control`."""
+    (samples, first, second), at = neighbouring(points.size, m), np.array([1, descent.steps])
+    (moved,) = spread(trajectory, samples, control or task, points, descent, at, width=len(samples)).values()
+    apart = np.linalg.norm((moved[first] - moved[second]).reshape(len(first), len(at), -1), axis=-1)
+    proved = known(proved_sensitivity(task, descent, m))
+    role: Role = "control" if control else "certified"
+    for steps, actual in zip(at, apart.max(0), strict=True):
+        statement, problem = f"Delta after step {steps}{name}", f"all samples, m = {m}"
+        yield Comparison(statement, problem, float(proved[steps - 1]), float(actual), role=role)

@@ -9,23 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from stable_priors._runtime.keys import generator
+from stable_priors._runtime.keys import generator, stream
 from stable_priors._util.progress import track
 from stable_priors.certificate import Certificate
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Coverage, Role
+from stable_priors.data.sample import Sample
 from stable_priors.distributions.protocols import Posterior
 from stable_priors.evaluation.assessment import assess
+from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.models.tasks import Task
 from stable_priors.pipeline.problem import prepare
 from stable_priors.pipeline.setup import Setup, set_up
 from stable_priors.pipeline.user_code import UserCode
 from stable_priors.posterior.selection import fit_posterior
 from stable_priors.settings.config import Config
 
+FEWEST_SAMPLES = 4  # fewer can hardly catch a control
+_POPULATION_DRAWS = 12_000  # the true risk's standard error is then below 0.005
+
 
 def few_samples(plan: Plan) -> int:
-    """How many samples a dear problem gets. Fewer than 4 can hardly catch a control."""
-    return max(plan.pipeline_repeats // 4, 4)
+    """How many samples a dear problem gets."""
+    return max(plan.pipeline_repeats // 4, FEWEST_SAMPLES)
 
 
 def setups(
@@ -55,6 +61,12 @@ def headline(setup: Setup, understated: float = 1) -> tuple[Certificate, Posteri
         *stages, delta=config.delta, draws=config.risk.draws, seed=config.seed, searched=setup.budget.searched
     )
     return certificate, prior.posterior(trained.posterior)
+
+
+def true_risk(
+    task: Task, population: Sample, posterior: Posterior, seed: int, draws: int = _POPULATION_DRAWS
+) -> float:
+    return monte_carlo_risk(task, population, posterior, draws, stream(seed, "population")).mean
 
 
 def coverage(

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from stable_priors._runtime.keys import generator, stream
+from stable_priors._runtime.keys import generator
 from stable_priors._runtime.weights import stack
 from stable_priors._util.progress import track
 from stable_priors.certificate import Certificate
@@ -15,13 +15,12 @@ from stable_priors.checks import one_release
 from stable_priors.checks.clean_walk import CleanWalk
 from stable_priors.checks.plan import Plan
 from stable_priors.checks.results import Comparison, Coverage
-from stable_priors.checks.trained import coverage
+from stable_priors.checks.trained import FEWEST_SAMPLES, coverage, true_risk
 from stable_priors.data.features import default_set_aside
 from stable_priors.data.sample import Sample
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.distributions.point import Point, PointFamily
 from stable_priors.evaluation.assessment import assess
-from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.models.tasks import Task, build_task
 from stable_priors.priors.grounds import Released
 from stable_priors.priors.prior import Prior
@@ -37,9 +36,7 @@ INPUTS = 32
 HIDDEN = 32
 _SEPARATION = 1.0  # of each class's mean from 0, in standard deviations
 _WIDTH = 0.03  # of the Gaussian ending
-_FEWEST_SAMPLES = 4  # fewer can hardly catch a control
 _DRAWS = 2000
-_POPULATION_DRAWS = 12_000  # the true risk's standard error is then below 0.005
 # The control must memorise whatever the defaults are, so random labels have settings of their own.
 _FOLDS = 4
 _MEMORISING = Steps(steps=16, learning_rate=0.4, noise=2.0, directions=200.0, output_clip=0.5, reach=1.0)
@@ -60,7 +57,7 @@ def two_clouds(plan: Plan) -> Iterator[Coverage]:
     certificates: dict[str, list[Certificate]] = {"fixed": [], "Gaussian": []}
     true_risks: dict[str, list[float]] = {"fixed": [], "Gaussian": []}
     for sample, seed in samples(plan, population, problem, plan.pipeline_repeats // 2):
-        wide, key = trajectory(task, sample, sigma=_WIDTH, seed=seed), stream(seed, "population")
+        wide = trajectory(task, sample, sigma=_WIDTH, seed=seed)
         last = wide.at_centre()
         endings: dict[str, tuple[Prior, Point | Gaussian]] = {
             "fixed": (replace(wide, family=PointFamily()), last),
@@ -70,9 +67,7 @@ def two_clouds(plan: Plan) -> Iterator[Coverage]:
             certificates[name].append(
                 assess(task, sample, prior, posterior, delta=plan.delta, draws=_DRAWS, seed=seed)
             )
-            true_risks[name].append(
-                monte_carlo_risk(task, population, posterior, _POPULATION_DRAWS, key).mean
-            )
+            true_risks[name].append(true_risk(task, population, posterior, seed))
     for name, made in certificates.items():
         yield coverage(f"trajectory, {name}", problem, "certified", made, true_risks[name])
 
@@ -110,5 +105,5 @@ def _points(plan: Plan) -> NDArray[np.float32]:
 def samples(plan: Plan, population: Sample, problem: str, count: int) -> Iterator[tuple[Sample, int]]:
     """Yield draws with replacement, each with its own seed."""
     source = generator(plan.seed, f"check {problem}")
-    for _ in track(range(max(count, _FEWEST_SAMPLES)), f"Samples, {problem}"):
+    for _ in track(range(max(count, FEWEST_SAMPLES)), f"Samples, {problem}"):
         yield population.take(source.integers(population.size, size=EXAMPLES)), int(source.integers(2**32))
