@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from experiments.records import mnist_cnn
-from stable_priors.pipeline.problem import choose_features
+from stable_priors.pipeline.default_features import choose_features
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.settings.config import configure
 

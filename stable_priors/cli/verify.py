@@ -10,7 +10,7 @@ from stable_priors.cli.options import use_compilation_cache
 
 @dataclass(frozen=True)
 class Command:
-    """Check a run folder. Exit 0: it stands; 1: it does not; 3: the prior was not reproduced here.
+    """Check a run folder. Exit 0: it stands; 1: it does not; 3: the prior or a few predictions differ here.
 
     With 3 it prints the bound that this machine vouches for instead, if there is one.
     """

@@ -27,7 +27,7 @@ from stable_priors.evaluation.classes import class_risks, require_per_class
 from stable_priors.evaluation.effort import effort_for
 from stable_priors.evaluation.predictors import RANDOM, Predictor
 from stable_priors.evaluation.risk import Measurement, monte_carlo_risk, rounded
-from stable_priors.hosts import differs_from_first_host
+from stable_priors.hosts import differs_from_first_host, require_same_model
 from stable_priors.models.tasks import Task
 from stable_priors.priors.prior import Prior
 
@@ -141,6 +141,7 @@ def certificates(
 ) -> dict[str, Certificate]:
     """Certify one predictor under each of these priors. Each has its own ledger, and holds on its own."""
     make_room_for_programs()
+    require_same_model(lambda: jax.jit(task.apply).lower(task.initial, task.example).as_text())
     for prior in priors.values():
         prior.require_proper()
         prior.family.require_suited(task, sample)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from stable_priors._runtime.checksums import is_tracing
 from stable_priors._runtime.devices import spread, spread_rounds, widening
+from stable_priors._runtime.keys import stream
 from stable_priors._runtime.programs import BRIEF, padded
 from stable_priors._runtime.weights import add
 from stable_priors.bounds.numerics import Real
@@ -83,6 +84,12 @@ def monte_carlo_risk(
     else:
         total = _sum_over_passes(task, sample, posterior, passes, key, statistic)
     return Measurement(total / (passes * sample.size), passes * sample.size)
+
+
+def exact_risk(task: Task, sample: Sample, fixed: Posterior) -> Real:
+    """Return the mean loss of a posterior that draws nothing."""
+    assert fixed.is_fixed
+    return monte_carlo_risk(task, sample, fixed, 1, stream(0, "unused")).mean
 
 
 def draw_outputs(task: Task, x: Any, posterior: Posterior, key: jax.Array) -> NDArray[Any]:

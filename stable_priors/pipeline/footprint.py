@@ -9,7 +9,7 @@ from stable_priors.data.examples import Examples
 from stable_priors.data.shards import share_of_a_device
 from stable_priors.data.table import Table
 from stable_priors.descent.chunks import chunk_size, numbers_held
-from stable_priors.pipeline.problem import choose_features
+from stable_priors.pipeline.default_features import choose_features
 from stable_priors.pipeline.setup import Setup
 from stable_priors.settings.config import Config
 
@@ -21,9 +21,8 @@ _FEWER_EXAMPLES = "lower data.examples (--examples)"
 def require_room_for_data(config: Config, examples: Examples) -> None:
     """Refuse before the rows are screened or copied. What shapes alone cannot tell is counted as nothing."""
     x = examples.x
-    if examples.groups is not None or config.data.repeats == "copies":
-        return
-    used = min(config.data.examples or len(x), len(x))
+    each = 1 if examples.groups is None else len(x) / (int(examples.groups.max()) + 1)  # rows in an example
+    used = min(round((config.data.examples or len(x)) * each), len(x))  # with any copies, not yet found
     settings = choose_features(config, x.shape[1:], used, examples.is_frame, examples.is_bytes)
     m = max(used - (settings.set_aside or 0), 0)
     rows = m * _NUMBER * (len(x.used) if isinstance(x, Table) else math.prod(x.shape[1:]))

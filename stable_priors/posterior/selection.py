@@ -11,7 +11,6 @@ import jax
 import numpy as np
 
 from stable_priors._runtime.devices import place
-from stable_priors._runtime.keys import stream
 from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.stages import stage
 from stable_priors._runtime.weights import add, stack
@@ -27,7 +26,7 @@ from stable_priors.distributions.code import encode
 from stable_priors.distributions.coded import Coded
 from stable_priors.distributions.protocols import Fitted
 from stable_priors.distributions.table import FAMILIES
-from stable_priors.evaluation.risk import monte_carlo_risk
+from stable_priors.evaluation.risk import exact_risk
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
 from stable_priors.posterior.compression import compress
@@ -185,8 +184,8 @@ def _compress(fitting: Fitting, prior: Prior, label: str) -> Trained:
 
 def _take_centre(fitting: Fitting, prior: Prior, label: str) -> Trained:
     point, counted = prior.at_centre(), prior.grounds.counted(fitting.sample)
-    risk, rule = monte_carlo_risk(fitting.task, counted, point, 1, stream(0, "unused")).mean, prior.rule()
-    log_delta = fitting.budget.ledger(rule, prior.candidates, is_exact=True).log_delta(rule.events)
+    risk, rule = exact_risk(fitting.task, counted, point), prior.rule()
+    log_delta = fitting.budget.log_delta(rule, prior.candidates, is_exact=True)
     return Trained((0, 0), point, rule.bound(risk, Terms(0.0), log_delta))
 
 

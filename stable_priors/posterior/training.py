@@ -410,7 +410,7 @@ def trainer_of(task: Task, sample: Sample, prior: Prior, budget: Budget, how: Tr
     require_covered(task, sample, prior, outline, how.predictor, how.class_weights is not None)
     if how.class_weights is not None:
         classes = ClassWeights.of(prior.grounds.counted(sample), how.class_weights, task.classes)
-    log_delta = budget.ledger(rule, prior.candidates).log_delta(rule.events)
+    log_delta = budget.log_delta(rule, prior.candidates)
     pool = compiled(pooled, size(prior.centres))(replace(location, fold_sizes=()))
     numbers = pool, stream(seed, "posterior"), how.steps, how.learning_rate, how.start
     form = how.predictor.form(task)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from stable_priors._runtime.keys import stream
 from stable_priors._runtime.weights import Weights, flatten, unstack
+from stable_priors.certificate import Risk
 from stable_priors.data.encoding import Encoding
 from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.data.sample import Inputs
 from stable_priors.distributions.point import Point
-from stable_priors.evaluation.risk import monte_carlo_risk, rounded
+from stable_priors.evaluation.risk import exact_risk
 from stable_priors.models.architectures import named
 from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.problem import Problem
@@ -122,7 +122,7 @@ def _scores_worse(problem: Problem, result: Result, rebuilt: Prior) -> bool:
     if not isinstance(result.posterior, Point):
         return False
     counted = rebuilt.grounds.counted(problem.sample)
-    risk = rounded(monte_carlo_risk(problem.task, counted, rebuilt.at_centre(), 1, stream(0, "unused")))
+    risk = Risk.exact(exact_risk(problem.task, counted, rebuilt.at_centre()))
     return exceeds(replace(result.certificate, risk=risk), result.certificate)
 
 

@@ -20,13 +20,14 @@ REPLAY_TOLERANCE = 1e-4  # of the mean loss: another device may flip a few borde
 BOUND_TOLERANCE = 0.01  # relative, for what those flips add to a bound, which may itself be tiny
 # Weights on a grid can tie two classes exactly, and rounding decides each tie.
 TIE_TOLERANCE = 0.1  # of the gap between a stored mean and its upper limit
+_FLIPS = 3  # predictions that another device may change in an exact risk
 _CONFIRMING = 64  # repeats of the stored measurement, so that their own gap is a fifth of that one
 
 
 def risk_finding(
     task: Task, sample: Sample, prior: Prior, result: Result, derived: dict[str, Certificate]
 ) -> tuple[Finding, Certificate | None]:
-    """Return the finding and, if it stands, the derived headline with risks that fresh draws support."""
+    """Return the finding and, unless it is refuted, the derived headline with risks that hold here."""
     stored, replayed = _claims({HEADLINE: result.certificate, **result.theorems}), _claims(derived)
     for name, one in replayed.items():
         if name not in stored or not _replays(stored[name], one):
@@ -57,13 +58,17 @@ def risk_finding(
     for name, risk in refuted.items():
         detail = f"{name}: stored {stored[name].risk}, but fresh draws give {risk}"
         return Finding("risk", False, detail), None
-    again = derived[HEADLINE].risk
+    again, supported = derived[HEADLINE].risk, _higher(fresh[HEADLINE], derived[HEADLINE])
+    for name, one in _claims({HEADLINE: supported}).items():
+        if not one.risk.draws and exceeds(one, stored[name]):
+            detail = f"{name}: stored {stored[name].risk.mean:.6g}, but it is {one.risk.mean:.6g} here"
+            return Finding("risk", False, detail, is_near=True), supported
     detail = (
         f"replayed as {again.mean:.6g}; fresh draws give {fresh[HEADLINE].risk.mean:.6g}"
         if again.draws
         else f"recomputed on every example as {again.mean:.6g}"
     )
-    return Finding("risk", True, detail), _higher(fresh[HEADLINE], derived[HEADLINE])
+    return Finding("risk", True, detail), supported
 
 
 def _higher(fresh: Certificate, replayed: Certificate) -> Certificate:
@@ -86,12 +91,18 @@ def _measured(certificate: Certificate) -> dict[str, Risk]:
 
 def _replays(stored: Certificate, replayed: Certificate) -> bool:
     found, ties = _measured(stored), TIE_TOLERANCE * (replayed.risk_bound - replayed.risk.mean)
+    ties = ties if replayed.risk.draws else _flipped(replayed)
     return all(
         name in found
         and found[name].draws == one.draws
         and abs(found[name].mean - one.mean) <= max(REPLAY_TOLERANCE, ties if name == "risk" else 0)
         for name, one in _measured(replayed).items()
     )
+
+
+def _flipped(certificate: Certificate) -> float:
+    """How far an exact risk may move on another device."""
+    return max((_FLIPS + 0.5) / max(certificate.rule.m, 1), REPLAY_TOLERANCE)
 
 
 def exceeds(found: Certificate, stored: Certificate) -> bool:
@@ -102,5 +113,5 @@ def exceeds(found: Certificate, stored: Certificate) -> bool:
 
 def _refutes(fresh: Certificate, stored: Certificate, false_alarm: float) -> bool:
     if fresh.risk.draws is None:
-        return exceeds(fresh, stored)
+        return fresh.risk.mean > stored.risk.mean + _flipped(fresh)
     return 1 - monte_carlo(1 - fresh.risk.mean, fresh.risk.draws, false_alarm) > stored.risk_bound

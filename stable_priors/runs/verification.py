@@ -17,6 +17,7 @@ from stable_priors.certificate import Certificate
 from stable_priors.data.datasets import Dataset
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.evaluation.assessment import HEADLINE
+from stable_priors.pipeline.footprint import require_room_for_data
 from stable_priors.pipeline.problem import pose
 from stable_priors.pipeline.result import Result
 from stable_priors.pipeline.run import assess_run
@@ -123,6 +124,7 @@ def _verdict(
         return Verdict(tuple(findings))
     try:
         code, result = _as_configured(code, result), with_family(result, code)
+        require_room_for_data(config, examples)
         setup = set_up(pose(config, examples, code=code, features=result.features))
         problem = setup.problem
         check_same_model(problem.adapter, result)
@@ -152,11 +154,14 @@ def _verdict(
     if result.releases is not None:
         findings.append(releases_finding(problem.task, result, chosen))
     features = feature_difference(problem, result.features, examples.x)
-    matched = prior_finding(problem, result, rebuilt, features)
+    claimed = replace(result, certificate=known(redrawn)) if risk.is_near else result
+    matched = prior_finding(problem, claimed, rebuilt, features)
     bound = _bound(record, result, all(one.stands for one in (*findings, matched)))
     verdict = Verdict((*findings, matched, bound))
-    if verdict.status != 3:
-        return verdict if verdict.status else replace(verdict, vouched=result.certificate)
+    if verdict.status == 1:
+        return verdict
+    if matched.stands:
+        return replace(verdict, vouched=claimed.certificate)
     try:
         return replace(verdict, vouched=vouch(setup, result, rebuilt, known(redrawn), features))
     except ValueError as reason:

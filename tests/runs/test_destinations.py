@@ -17,6 +17,7 @@ import pytest
 import tensorstore
 
 import stable_priors as sp
+from stable_priors import hosts
 from stable_priors._util.atomic import whole_file
 from stable_priors.cli import main
 from stable_priors.runs import folder as folders
@@ -25,7 +26,7 @@ from stable_priors.runs.destination import writable_folder
 from stable_priors.runs.publishing import INSIDE, finish, whole_folder
 from stable_priors.sweeps.folder import SweepFolder
 from stable_priors.sweeps.grid import Grid
-from tests.small import certify
+from tests.small import blobs, certify
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES = {"certificate.json", "config.toml", "distances.npy", "features.npz", "posterior", "prior"}
@@ -211,8 +212,8 @@ def test_a_local_folder_that_looks_like_an_address_works_by_its_absolute_path(tm
 
 
 def test_a_run_that_does_not_read_back_is_not_published(result, monkeypatch):
-    restore = folders._restore
-    monkeypatch.setattr(folders, "_restore", lambda path: jax.tree.map(np.zeros_like, restore(path)))
+    restore = folders.read_checkpoint
+    monkeypatch.setattr(folders, "read_checkpoint", lambda path: jax.tree.map(np.zeros_like, restore(path)))
     with pytest.raises(ValueError, match="does not read back"):
         folders.save(result, Path("run"), None)
     assert os.listdir() == []
@@ -363,24 +364,15 @@ def test_ctrl_c_gives_one_line(interrupt, monkeypatch, capsys, request):
     assert os.listdir() == []
 
 
-@pytest.mark.parametrize("is_first", [True, False])
-def test_the_first_hosts_refusal_reaches_the_others(is_first, trainings, monkeypatch):
+@pytest.mark.parametrize("run", [certify, lambda out: sp.compare("linear", *blobs(100), out=out)])
+def test_the_first_hosts_refusal_reaches_the_others(run, trainings, monkeypatch):
     sent = []
-    monkeypatch.setattr(resuming, "is_first_host", lambda: is_first)
-    monkeypatch.setattr(resuming, "as_on_first_host", lambda flag: sent.append(flag) or False)
+    monkeypatch.setattr(hosts, "as_on_first_host", lambda values: sent.append(values) or values)
     make_read_only(monkeypatch, ".")
-    with pytest.raises(ValueError, match="cannot write to 'run'"):
-        certify(out="run")
-    assert (sent, trainings) == ([False, not is_first], [])
-
-
-def test_the_other_hosts_hear_of_a_folder_that_the_first_cannot_list(monkeypatch):
-    def unreadable(folder):
-        raise PermissionError(folder)
-
-    sent = []
-    monkeypatch.setattr(resuming, "is_occupied", unreadable)
-    monkeypatch.setattr(resuming, "as_on_first_host", sent.append)
-    with pytest.raises(PermissionError):
-        certify(out="run")
-    assert sent == [True]
+    with pytest.raises(ValueError, match=r"^cannot write to 'run'"):
+        run(out="run")
+    monkeypatch.setattr(hosts, "is_first_host", lambda: False)
+    monkeypatch.setattr(hosts, "as_on_first_host", lambda values: sent.pop(0))
+    with pytest.raises(ValueError, match="on the first host, cannot write to 'run'"):
+        run(out="run")
+    assert (sent, trainings) == ([], [])

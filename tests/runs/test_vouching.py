@@ -165,7 +165,7 @@ def test_a_small_bound_cannot_lose_the_whole_tolerance_of_its_risk(tmp_path):
     lowered = replace(result.certificate, risk=Risk(0.0))
     assert lowered.bound < 0.95 * result.certificate.bound
     folders.save(replace(result, certificate=lowered), tmp_path, None)
-    assert failures(tmp_path, (x, x[:, 0] > 0), loss=how["loss"]) == (1, {"risk", "prior"})
+    assert failures(tmp_path, (x, x[:, 0] > 0), loss=how["loss"]) == (3, {"risk"})
 
 
 def test_ties_on_a_grid_are_confirmed_though_its_draws_are_capped(tmp_path, monkeypatch):
