@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from joblib import cpu_count
 
 from stable_priors._runtime.checksums import is_traced, is_tracing
 from stable_priors._runtime.memory import bytes_of
@@ -19,6 +20,8 @@ _FOR_BRIEF: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _FOR_MODEST: dict[str, Any] = {}
 if version("jaxlib").startswith("0.10."):  # it still has an older code generator, which takes half as long
     _FOR_BRIEF |= {"xla_cpu_use_fusion_emitters": False}
+    # It compiles a program in 32 parts, and each costs time even if no core is free to take it.
+    _FOR_BRIEF |= {"xla_cpu_parallel_codegen_split_count": min(cpu_count(), 32)}
     # YNNPACK's kernels are slower than that generator's on small arrays.
     _FOR_MODEST = _FOR_BRIEF | {
         "xla_backend_optimization_level": 1,
