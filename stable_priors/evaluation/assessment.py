@@ -1,5 +1,6 @@
 """`assess`: the one place that makes a certificate. Certifying and verifying both go through here."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -16,6 +17,8 @@ from stable_priors._runtime.shapes import checking
 from stable_priors._util.extensions import is_ours
 from stable_priors.bounds.kl import invert
 from stable_priors.bounds.numerics import Real, check_count
+from stable_priors.bounds.rules import Rule, Terms
+from stable_priors.bounds.theorems import Theorem4
 from stable_priors.certificate import IID, Budget, Certificate, Premise, Risk
 from stable_priors.certificate.certificate import ClassRisk
 from stable_priors.certificate.ledger import share_of
@@ -32,6 +35,8 @@ from stable_priors.models.tasks import Task
 from stable_priors.priors.prior import Prior
 
 HEADLINE = "headline"
+
+_VACUOUS_DRAWS = 4096  # their Monte Carlo term is a few hundredths, in a bound that is above 1
 
 _UNSEALED = Premise(
     "unsealed-prior", "measured", "the prior's grounds hold, though no constructor made it for this sample"
@@ -127,6 +132,33 @@ def with_theorems(prior: Prior, fitted: Fitted) -> dict[str, Prior]:
     return {HEADLINE: prior} | {name: one for name, one in theorems.items() if one.accepts(fitted)}
 
 
+def fewer_draws(
+    task: Task,
+    priors: Mapping[str, Prior],
+    delta: float,
+    draws: int,
+    stored: Mapping[str, Certificate] | None = None,
+) -> dict[str, int]:
+    """Cut the default number of draws for each theorem whose bound is vacuous whatever they show.
+
+    Such a bound is true with any number, so a `stored` certificate's own number may be replayed on trust.
+    """
+    vacuous = [
+        name
+        for name, prior in priors.items()
+        if prior.family != priors[HEADLINE].family and _is_always_vacuous(prior.rule(), delta)
+    ]
+    if stored is not None:
+        return {name: min(stored[name].risk.draws or draws, draws) for name in vacuous if name in stored}
+    return dict.fromkeys(vacuous, min(_VACUOUS_DRAWS, draws)) if draws == effort_for(task).draws else {}
+
+
+def _is_always_vacuous(rule: Rule, delta: float) -> bool:
+    """Whether the bound is at least 1 with no risk, no KL and all of delta, even if it is sharpened."""
+    sharpest = replace(rule, sharpened=True) if isinstance(rule, Theorem4) else rule
+    return bool(sharpest.bound(0.0, Terms(0.0), math.log(delta)) >= 1)
+
+
 def certificates(
     task: Task,
     sample: Sample,
@@ -138,19 +170,20 @@ def certificates(
     stated: Sequence[Premise] = (),
     predictor: Predictor = RANDOM,
     per_class: bool = False,
+    stored: Mapping[str, Certificate] | None = None,
 ) -> dict[str, Certificate]:
-    """Certify one predictor under each of these priors. Each has its own ledger, and holds on its own."""
+    """Certify one predictor under each of these priors. Each has its own ledger, and holds on its own.
+
+    To replay a run, give its `stored` theorems.
+    """
     make_room_for_programs()
     for prior in priors.values():
         prior.require_proper()
         prior.family.require_suited(task, sample)
         require_covered(task, sample, prior, fitted, predictor, per_class)
-    risks, imprint, made = (
-        risks_under(task, sample, priors, fitted, draws, seed, predictor),
-        checksum(sample),
-        {},
-    )
-    budget = budget.shared(1 + task.classes * per_class)
+    fewer = fewer_draws(task, priors, budget.delta, draws, stored)
+    risks = risks_under(task, sample, priors, fitted, draws, seed, predictor, fewer)
+    budget, imprint, made = budget.shared(1 + task.classes * per_class), checksum(sample), {}
     for name, prior in priors.items():
         posterior, counted = prior.posterior(fitted), prior.grounds.counted(sample)
         rule = predictor.rule(task, prior, fitted)
@@ -184,16 +217,25 @@ def risks_under(
     draws: int,
     seed: int,
     predictor: Predictor = RANDOM,
+    fewer: Mapping[str, int] | None = None,
 ) -> dict[str, Risk]:
-    """Score what each prior makes of a finished posterior. Those that take the same one share draws."""
-    scored: list[tuple[Posterior, Any, Risk]] = []
+    """Score what each prior makes of a finished posterior, by `draws` draws unless it is named in `fewer`.
+
+    Those that take the same posterior share its draws, if these are enough.
+    """
+    scored: list[tuple[Posterior, Any, int, Risk]] = []
     risks = {}
     for name, prior in priors.items():
         require_fits(task, prior, fitted)
         judge, posterior = predictor.scored(task, prior, fitted)
-        same = [risk for other, grounds, risk in scored if other is posterior and grounds is prior.grounds]
-        risks[name] = same[0] if same else rounded(_risk(judge, sample, prior, posterior, draws, seed))
-        scored.append((posterior, prior.grounds, risks[name]))
+        wanted = (fewer or {}).get(name, draws)
+        same = [
+            risk
+            for other, grounds, asked, risk in scored
+            if other is posterior and grounds is prior.grounds and asked >= wanted
+        ]
+        risks[name] = same[0] if same else rounded(_risk(judge, sample, prior, posterior, wanted, seed))
+        scored.append((posterior, prior.grounds, wanted, risks[name]))
     return risks
 
 

@@ -8,7 +8,13 @@ from stable_priors._util.optional import known
 from stable_priors.bounds.kl import monte_carlo
 from stable_priors.certificate import Certificate, Risk
 from stable_priors.data.sample import Sample
-from stable_priors.evaluation.assessment import HEADLINE, risks_by_class, risks_under, with_theorems
+from stable_priors.evaluation.assessment import (
+    HEADLINE,
+    fewer_draws,
+    risks_by_class,
+    risks_under,
+    with_theorems,
+)
 from stable_priors.evaluation.effort import effort_for
 from stable_priors.models.tasks import Task
 from stable_priors.pipeline.result import Result
@@ -34,16 +40,18 @@ def risk_finding(
             detail = f"{name}: stored {found}, but the replay gives {_measured(one)}"
             return Finding("risk", False, detail), None
     priors = with_theorems(prior, result.posterior) if result.config.is_plain else {HEADLINE: prior}
+    draws = result.config.risk.draws or 1
+    fewer = fewer_draws(task, priors, result.config.delta, draws, result.theorems)
 
     def redrawn(draws: int, seed: int) -> dict[str, Certificate]:
         how = result.posterior, draws, seed, result._predictor
-        risks = risks_under(task, sample, priors, *how)
+        risks = risks_under(task, sample, priors, *how, fewer)
         classes = risks_by_class(task, sample, prior, *how) if derived[HEADLINE].classes else ()
         made = {name: replace(one, risk=risks[name]) for name, one in derived.items()}
         return _claims(made | {HEADLINE: replace(made[HEADLINE], classes=classes)})
 
     # A replay cannot tell whether the posterior was fitted to its own draws. Unpredictable ones can.
-    draws, seed, false_alarm = result.config.risk.draws or 1, secrets.randbits(31), FALSE_ALARM / len(stored)
+    seed, false_alarm = secrets.randbits(31), FALSE_ALARM / len(stored)
     fresh = redrawn(max(draws, effort_for(task).draws // 10), seed)  # the folder's may be few
     refuted = {name: one.risk for name, one in fresh.items() if _refutes(one, stored[name], false_alarm)}
     # A stored mean that ties may have lowered stands only if fresh draws confirm its limit. They are made

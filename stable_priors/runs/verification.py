@@ -130,7 +130,7 @@ def _verdict(
         rebuilt = chosen.prior
         require_consistent(problem, rebuilt, result)
         prior = _as_stored(rebuilt, result.prior)
-        derived = assess_run(setup, prior, result.posterior, result._predictor)
+        derived = assess_run(setup, prior, result.posterior, result._predictor, result.theorems)
     except NotEnoughMemory:  # which says nothing about the run
         raise
     except (ValueError, TypeError) as error:
