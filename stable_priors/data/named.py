@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from functools import partial
+from importlib.metadata import distribution
 
 import numpy as np
 
@@ -45,10 +46,10 @@ def load_named(name: str) -> Arrays:
 
 
 def _load_digits() -> Arrays:
-    from sklearn.datasets import load_digits  # slow to import, and needed nowhere else
-
-    digits = load_digits()
-    x, y = (digits.images / 16).astype(np.float32), digits.target.astype(np.int32)
+    # scikit-learn's own file, since importing scikit-learn takes a second.
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(path), np.int32, delimiter=",")
+    x, y = (rows[:, :-1].reshape(-1, 8, 8) / 16).astype(np.float32), rows[:, -1]
     # Unlike a Generator's, RandomState's stream is the same in every NumPy release.
     train, test = np.split(np.random.RandomState(0).permutation(len(y)), [_DIGITS_TRAINING_ROWS])
     return {"x": x[train], "y": y[train], "x_test": x[test], "y_test": y[test]}

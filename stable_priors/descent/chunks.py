@@ -53,7 +53,8 @@ def _numbers_each(task: Task, rewrite: bool) -> int:
         return _numbers_computed(_batch_gradient.trace(shapes, Sample(x, y), rewrite).jaxpr.jaxpr)
 
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)), task)
-    return max(numbers(3) - numbers(2), 1)
+    with jax.default_matmul_precision(None):  # or each precision would trace it again
+        return max(numbers(3) - numbers(2), 1)
 
 
 @partial(jax.jit, static_argnames="rewrite")  # only ever traced, and the traces are cached

@@ -96,7 +96,11 @@ def certify_problem(
 
 
 def assess_run(
-    setup: Setup, prior: Prior, fitted: Fitted, predictor: Predictor = RANDOM
+    setup: Setup,
+    prior: Prior,
+    fitted: Fitted,
+    predictor: Predictor = RANDOM,
+    stored: dict[str, Certificate] | None = None,
 ) -> dict[str, Certificate]:
     """Return the headline certificate and the theorems', as `assess` makes them."""
     problem, config = setup.problem, setup.config
@@ -109,7 +113,7 @@ def assess_run(
         bool(config.per_class),
     )
     priors = with_theorems(prior, fitted) if config.is_plain else {HEADLINE: prior}
-    return certificates(problem.task, problem.sample, priors, fitted, *how)
+    return certificates(problem.task, problem.sample, priors, fitted, *how, stored)
 
 
 def held_out_risk(problem: Problem, posterior: Posterior) -> float | None:

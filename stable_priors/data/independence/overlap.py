@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from jax.numpy import bfloat16
 from numpy.typing import NDArray
-from scipy.stats import binom, hypergeom, multivariate_hypergeom
 
 from stable_priors.data.sample import Inputs
 from stable_priors.data.table import Table
@@ -45,6 +44,8 @@ def require_fresh(x: Inputs, touched: Fingerprints, repeats_are_real: bool) -> N
 
 def _chance(old: NDArray[np.uint64], new: NDArray[np.uint64]) -> float:
     """About how often a random division of all the rows would leave the two sides so alike."""
+    from scipy.stats import binom, hypergeom, multivariate_hypergeom  # slow to import
+
     kinds, owners = np.unique(np.concatenate([old, new]), return_inverse=True)
     before, after = (np.bincount(part, minlength=len(kinds)) for part in np.split(owners, [len(old)]))
     counts, share = before + after, len(new) / len(owners)
