@@ -14,6 +14,7 @@ from sklearn.datasets import load_digits
 from sklearn.neural_network import MLPClassifier
 
 import stable_priors as sp
+from stable_priors._util.numbers import rounded_up
 
 LEVELS = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 VOTES = 64
@@ -49,7 +50,7 @@ def main() -> None:
     for row in zip(LEVELS, losses.mean(0), result.prior, result.posterior, strict=True):
         print("{:>6} {:>7.3f} {:>7.3f} {:>10.3f}".format(*row))
     for name, certificate in ((f"g = {g:.1f}", result.certificate), ("g = 0", data_free.certificate)):
-        print(f"{name}: error at most {certificate.bound:.4f} ({certificate.grade})")
+        print(f"{name}: error at most {rounded_up(certificate.bound)} ({certificate.grade})")
 
 
 if __name__ == "__main__":

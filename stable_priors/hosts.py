@@ -11,6 +11,8 @@ from jax.experimental import multihost_utils
 
 T = TypeVar("T")
 
+_PIECE = 2**26  # bytes sent at once, since they pass through every device
+
 COORDINATOR, PROCESSES, PROCESS = (
     "JAX_COORDINATOR_ADDRESS",
     "STABLE_PRIORS_PROCESSES",
@@ -99,8 +101,10 @@ def differs_from_first_host(values: Any) -> bool:
 def _from_first_host(leaf: Any) -> Any:
     def broadcast(array: np.ndarray) -> np.ndarray:  # as bytes, since JAX would round a float64
         sent = np.frombuffer(array.tobytes(), np.uint8)
-        received = multihost_utils.broadcast_one_to_all(sent) if sent.size else sent
-        return np.array(received, np.uint8).view(array.dtype).reshape(array.shape)
+        received = np.empty_like(sent)
+        for piece in (slice(at, at + _PIECE) for at in range(0, sent.size, _PIECE)):
+            received[piece] = multihost_utils.broadcast_one_to_all(sent[piece])
+        return received.view(array.dtype).reshape(array.shape)
 
     own = np.asarray(leaf)
     shape = tuple(broadcast(np.array(own.shape, np.int64)))  # a rank or a code's length may differ too

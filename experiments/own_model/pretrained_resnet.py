@@ -19,6 +19,7 @@ from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 
 import stable_priors as sp
+from stable_priors._util.numbers import rounded_up
 
 SETTINGS = {
     "prior": {"steps": 96, "learning_rate": 0.01, "batch_size": 32},
@@ -76,7 +77,7 @@ def main(folder):
         result = sp.certify(model, x, y, config=SETTINGS | {"searched": 2**25}, out=folder / name)
         certificate, status = result.certificate, sp.verify(folder / name, x, y, model=model).status
         print(
-            f"{name}: bound {certificate.bound:.4f} ({certificate.grade}), verify status {status}, "
+            f"{name}: bound {rounded_up(certificate.bound)} ({certificate.grade}), verify status {status}, "
             f"empirical risk {certificate.risk.mean:.4f}, KL {certificate.terms.kl:.0f}"
         )
 

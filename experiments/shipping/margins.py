@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 import stable_priors as sp
+from stable_priors._util.numbers import rounded_up
 from stable_priors.data.datasets import load_dataset
 
 
@@ -20,8 +21,9 @@ def show(problem, model, x, y, test, **arguments):
     result = sp.certify(model, x, y, predictor="mean", test=test, **arguments)
     made = result.certificate
     print(
-        f"{problem}, {model}: bound {made.bound:.4f} ({made.grade}), margin risk {made.risk.mean:.4f}, "
-        f"c {made.rule.c:.3f}, KL {made.terms.kl:.0f}, test risk {result.test_risk:.4f}",
+        f"{problem}, {model}: bound {rounded_up(made.bound)} ({made.grade}), "
+        f"margin risk {made.risk.mean:.4f}, c {made.rule.c:.3f}, KL {made.terms.kl:.0f}, "
+        f"test risk {result.test_risk:.4f}",
         flush=True,
     )
     return result
@@ -50,9 +52,9 @@ def gaussians():
     for model, hidden in {"linear": None, "shel": [1], "relu": [4]}.items():
         config = {"model": {"bias": 0, "hidden": hidden}}
         result = show("two Gaussians", model, *data, test, prior="data-free", features="none", config=config)
-    print(f"two Gaussians, relu, by its norms alone: bound {by_norms(result, *data):.4f}")
+    print(f"two Gaussians, relu, by its norms alone: bound {rounded_up(by_norms(result, *data))}")
     made = sp.graphs.dense_margin_bound(matrices(result), *data)
-    print(f"two Gaussians, relu, with no Monte Carlo: bound {made.bound:.4f} ({made.grade})")
+    print(f"two Gaussians, relu, with no Monte Carlo: bound {rounded_up(made.bound)} ({made.grade})")
 
 
 def mnist():

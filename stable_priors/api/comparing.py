@@ -83,7 +83,7 @@ def compare(
     """Return a row for each prior, as `certify` would bound it, and a last one for the hold-out bound.
 
     Each row holds at delta on its own, not jointly with the others. A kind that does not apply has no
-    bound, and its reason as its `note`. The arguments are those of `certify`, but for these two.
+    bound, and its reason as its `note`. Its arguments mean what they do in `certify`, but for these two.
 
     Args:
         priors: What `certify` takes as `prior`, in a list or by label. By default, every kind.

@@ -82,10 +82,15 @@ def _meaning(facts: DataFacts) -> tuple[Any, ...]:
 
 def prior_finding(problem: Problem, result: Result, rebuilt: Prior, features: float) -> Finding:
     """Hold the stored prior against the rebuilt one. `features` is the `feature_difference`."""
-    sigma = result.prior.sigma
+    sigma, refitted = result.prior.sigma, f"the refitted features differ by {features:.3g}"
+    if not features <= FEATURE_TOLERANCE:
+        return Finding("prior", False, refitted)
+    rescored = (
+        not _scores_worse(problem, result, rebuilt),
+        "the rebuilt weights score worse than the stored risk",
+    )
     if result.releases is not None:  # `releases_finding` has held the weights against them
-        stands = features <= FEATURE_TOLERANCE
-        return Finding("prior", stands, f"the refitted features differ by {features:.3g}")
+        return Finding("prior", rescored[0], refitted if rescored[0] else rescored[1])
     widths, stored_widths = (
         1.0 if one.widths is None else flatten(one.widths) for one in (rebuilt, result.prior)
     )
@@ -101,11 +106,10 @@ def prior_finding(problem: Problem, result: Result, rebuilt: Prior, features: fl
     leaks = (rebuilt.grounds.leak or 0, result.prior.grounds.leak or 0)
     tolerance = MEASURED_TOLERANCE if is_measured(rebuilt) else RULE_TOLERANCE
     for holds, detail in (
-        (features <= FEATURE_TOLERANCE, f"the refitted features differ by {features:.3g}"),
         (initial <= CENTRE_TOLERANCE, f"the initial weights differ by {initial:.3g} standard deviations"),
         (centre <= CENTRE_TOLERANCE, f"the rebuilt centre lies {centre:.3g} standard deviations away"),
         (is_near, f"the rebuilt weights lie {initial + centre:.3g} away, and their norm is {length:.3g}"),
-        (not _scores_worse(problem, result, rebuilt), "the rebuilt weights score worse than the stored risk"),
+        rescored,
         (
             math.isclose(*sensitivities, rel_tol=tolerance),
             "the sensitivity is {:.6g}, not {:.6g}".format(*sensitivities),
@@ -118,7 +122,7 @@ def prior_finding(problem: Problem, result: Result, rebuilt: Prior, features: fl
 
 
 def _scores_worse(problem: Problem, result: Result, rebuilt: Prior) -> bool:
-    """Weights that are near the held-out ones may still have been nudged past some of their errors."""
+    """Weights that are near the rebuilt ones may still have been nudged past some of their errors."""
     if not isinstance(result.posterior, Point):
         return False
     counted = rebuilt.grounds.counted(problem.sample)

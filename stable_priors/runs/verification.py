@@ -72,7 +72,7 @@ def verify(
 ) -> Verdict:
     """Check a run folder against its data.
 
-    A folder holds no code, so pass whichever of the last seven arguments `certify` was given as objects.
+    A folder holds no code, so pass whichever of the last eight arguments `certify` was given as objects.
     Without a user's own `fit` or `optimiser`, everything but the prior is checked.
 
     Args:

@@ -17,6 +17,7 @@ import pytest
 import stable_priors as sp
 from stable_priors.distributions.point import Point
 from stable_priors.runs import folder as folders
+from stable_priors.runs import rebuilding
 from stable_priors.trajectory import walk
 from tests.runs.test_runs import failures
 from tests.small import blobs, flags
@@ -47,6 +48,13 @@ def test_the_folder_holds_the_steps_and_names_the_predictor_and_the_leak(stored)
     )
     assert loaded.trajectory.equals(result.trajectory)
     assert failures(folder) == (0, set())
+
+
+def test_stored_weights_must_not_score_better_than_those_that_the_releases_lead_to(stored, monkeypatch):
+    folder, result = stored
+    one_more_error = result.certificate.risk.mean + 1 / result.prior.m
+    monkeypatch.setattr(rebuilding, "exact_risk", lambda *_: one_more_error)
+    assert failures(folder) == (3, {"prior"})
 
 
 def with_leak(result, leak):

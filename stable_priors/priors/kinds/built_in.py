@@ -59,7 +59,7 @@ class BuiltIn(Recipe):
         if isinstance(task, SignTask) and not self.suits_signs:
             raise NotApplicable(
                 "binary's signs have no gradient, so its prior is data-free, or trained through the closed "
-                f"form as split, cross-fit or fold-mixture; not {self.name}"
+                f"form as split, hold-out, cross-fit or fold-mixture; not {self.name}"
             )
         return filled(self, scale=1.0)
 
