@@ -12,7 +12,6 @@ from stable_priors._runtime.parts import ITEMS, side_by_side
 from stable_priors.data.shards import dealt
 from stable_priors.descent.chunks import losses
 from stable_priors.posterior import training
-from stable_priors.trajectory.walk import Walk
 from tests.accelerators import accelerator
 from tests.trajectory.walks import rewritten, small_walk, watched
 
@@ -46,7 +45,7 @@ def neighbours_ignore_their_folds():
     """Fold 0 lies on the first device alone, so the others pad it with rows of other folds."""
     first = np.arange(0, 100, 8)
     parts = [first, *np.array_split(np.setdiff1d(np.arange(100), first), 2)]
-    walk = Walk(**vars(small_walk(steps=2, local_steps=2)) | {"parts": parts})
+    walk = replace(small_walk(steps=2, local_steps=2), parts=parts)
     made, means, _ = watched(walk.take)
     unchanged = []
     for part in parts:

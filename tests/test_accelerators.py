@@ -20,6 +20,7 @@ from stable_priors.pipeline.footprint import require_room
 from stable_priors.settings.config import configure
 from stable_priors.settings.tables import FeatureSettings
 from tests.accelerators import accelerator, host_syncs
+from tests.small import blobs
 from tests.stability.cases import plan
 
 
@@ -140,3 +141,10 @@ def test_a_run_of_mnists_size_seldom_waits_for_an_accelerator():
     with accelerator(60), host_syncs() as waits:
         sp.certify("linear", x, y, config=quick)
     assert 20 < len(waits) < 200
+
+
+def test_a_default_trajectory_seldom_waits_for_an_accelerator():
+    x, y = blobs(300)
+    with accelerator(60), host_syncs() as waits:
+        result = sp.certify("mlp", x, y, config={"model": {"hidden": [7]}, "posterior": {"steps": 200}})
+    assert len(result.trajectory) == 64 < len(waits) < 200

@@ -10,17 +10,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 
 from stable_priors._runtime.devices import place, widening
 from stable_priors._runtime.parts import Parts, local, on_each_device, total
+from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.weights import Weights, add, size, squared_norm
 from stable_priors._util.optional import known
 from stable_priors.data.sample import Sample
 from stable_priors.data.shards import Shards
 from stable_priors.descent.chunks import chunk_size, numbers_per_example
+from stable_priors.descent.plain import step_work
 from stable_priors.models.tasks import Task
-from stable_priors.trajectory.plan import Plan
+from stable_priors.trajectory.plan import USUAL_STEPS, Plan
 from stable_priors.trajectory.survey import Survey, finite, pulled_back, summed
 
 _NUMBERS_AT_ONCE = 2**24  # on a CPU
@@ -50,13 +53,15 @@ class Folds(NamedTuple):
         return cls(examples.reshape(shape), counted / sizes[None, :, None, None])
 
 
-def neighbours(task: Task, shards: Shards, folds: Folds, plan: Plan, at: Survey, step: int) -> Weights:
-    """Return A mu_k for each fold k, stacked, where mu_k is the mean gradient along neighbour k's steps."""
-    shared = place((plan, at._replace(grams=[]), np.int32(step)))
-    return _shaped(local(_mean_gradients(shards.parts, Parts(folds), task, *shared)), at)
+def neighbours(task: Task, shards: Shards, folds: Folds, plan: Plan, at: Survey, step: int) -> jax.Array:
+    """Return A mu_k as row k, where mu_k is the mean gradient along neighbour k's steps."""
+    count, shared = folds.examples.shape[1], place((plan, at._replace(grams=[]), np.int32(step)))
+    passes = 1 + (plan.local_steps - 1) * (count - 1)
+    work = USUAL_STEPS * passes * step_work(task, shards.size)
+    means = compiled(_mean_gradients, work)(shards.parts, Parts(folds), task, *shared)
+    return compiled(_shaped, USUAL_STEPS * count * step_work(task, 0))(local(means), at)
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
 def _mean_gradients(*arguments: Any) -> Weights:
     return on_each_device(_on_device, *arguments)
@@ -74,10 +79,12 @@ def _on_device(shards: Parts, layouts: Parts, task: Task, plan: Plan, at: Survey
     return jax.lax.map(lambda one: _further_steps(*one, task, sample, plan, at, step), (first, outside))
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
-def _shaped(means: Weights, at: Survey) -> Weights:
-    return jax.vmap(lambda mean: at.shaping(mean if at.pull is None else add(mean, at.pull)))(means)
+def _shaped(means: Weights, at: Survey) -> jax.Array:
+    def row(mean: Weights) -> jax.Array:
+        return ravel_pytree(at.shaping(mean if at.pull is None else add(mean, at.pull)))[0]
+
+    return jax.vmap(row)(means)
 
 
 def _fold_gradient(fold: Folds, task: Task, sample: Sample, plan: Plan, at: Survey) -> Weights:

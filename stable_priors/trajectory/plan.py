@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+USUAL_STEPS = 64  # for which the programs are compiled, so that any number shares them
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

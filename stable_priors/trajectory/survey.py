@@ -12,7 +12,7 @@ from stable_priors._runtime.weights import Weights, add, size
 from stable_priors._util.optional import known
 from stable_priors.data.sample import Sample
 from stable_priors.data.trees import Tree, take
-from stable_priors.descent.chunks import chunk_size
+from stable_priors.descent.chunks import chunk_size, numbers_per_example
 from stable_priors.models.inputs import is_real
 from stable_priors.models.tasks import Task
 from stable_priors.trajectory.outputs import Outputs, outputs_of
@@ -51,6 +51,12 @@ class Slice(NamedTuple):
         watched = rows.take(np.arange(min(rows.size, _WATCHED)))
         return cls(rows.take(layout), watched, np.float32(_OUTLIER * median or math.inf), laid_out)
 
+    def work(self, task: Task) -> int:
+        """About how many numbers one step computes from the slice."""
+        chunks, probes, rows = self.rows.y.shape[:3]
+        passes = 1 if self.copies is None else 2 + COPIES_A_STEP
+        return chunks * probes * (size(task.initial) + passes * rows * numbers_per_example(task))
+
 
 class Survey(NamedTuple):
     weights: Weights
@@ -66,7 +72,6 @@ class Survey(NamedTuple):
         return self.shaping.gain * self.outputs.gain
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
 def survey(
     task: Task, aside: Slice, plan: Plan, displacement: Weights, earlier: Grams, step: Any, key: jax.Array

@@ -34,7 +34,6 @@ def start(task: Task, plan: Plan) -> State:
     return State(zeros, state)
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
 def advance(
     task: Task, aside: Slice, plan: Plan, at: Survey, state: State, release: jax.Array

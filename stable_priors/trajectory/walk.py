@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from stable_priors._runtime.checksums import checksum
 from stable_priors._runtime.devices import place
 from stable_priors._runtime.keys import stream
 from stable_priors._runtime.parts import ITEMS
+from stable_priors._runtime.programs import compiled
 from stable_priors._runtime.weights import Weights, size
 from stable_priors._util.memo import memo
 from stable_priors._util.progress import track
@@ -24,7 +26,7 @@ from stable_priors.data.sample import Sample
 from stable_priors.data.shards import dealt
 from stable_priors.models.tasks import Task
 from stable_priors.trajectory.neighbours import Folds, neighbours
-from stable_priors.trajectory.plan import Plan
+from stable_priors.trajectory.plan import USUAL_STEPS, Plan
 from stable_priors.trajectory.release import release
 from stable_priors.trajectory.shaping import no_grams
 from stable_priors.trajectory.survey import Slice, Survey, survey
@@ -78,19 +80,29 @@ class Walk:
 
         def stored(at: Survey, step: int) -> dict[str, Any]:
             found = due(at, step)
-            mismatches.append(float(_apart(at, releases[step], found["release"])) / self.sigma)
+            distance = self._compiled(_apart)(at, releases[step], found["release"])
+            mismatches.append(float(distance) / self.sigma)
             return found | {"release": releases[step]}
 
         return self._follow(stored)._replace(mismatch=float(np.max(mismatches)))
+
+    @cached_property
+    def _compiled(self) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        """Compiles what does not read the sample."""
+        return partial(compiled, work=USUAL_STEPS * self.aside.work(self.task))
 
     def _releaser(self) -> Callable[[Survey, int], dict[str, Any]]:
         task, shards, key = place(self.task), dealt(self.sample), stream(self.seed, "releases")
         folds = place(Folds.of(self.parts, self.task, self.plan), ITEMS)
 
         def due(at: Survey, step: int) -> dict[str, Any]:
-            means = _as_rows(neighbours(task, shards, folds, self.plan, at, step))
+            means = neighbours(task, shards, folds, self.plan, at, step)
             y, leak, distance = release(means, self.sigma, key, step)
-            return {"release": np.asarray(_in_weights(at, y)), "leak": leak, "distance": distance}
+            return {
+                "release": np.asarray(self._compiled(_in_weights)(at, y)),
+                "leak": leak,
+                "distance": distance,
+            }
 
         return due
 
@@ -100,10 +112,10 @@ class Walk:
         state, releases = start(task, plan), np.zeros((plan.steps, size(task.initial)), np.float32)
         grams = no_grams(task.initial)
         for step in track(range(plan.steps), "Trajectory"):
-            at = survey(task, aside, plan, state.displacement, grams, np.int32(step), key)
+            at = self._compiled(survey)(task, aside, plan, state.displacement, grams, np.int32(step), key)
             made, grams = released(at, step), at.grams
             releases[step] = made["release"]
-            state, factor = advance(task, aside, plan, at, state, made["release"])
+            state, factor = self._compiled(advance)(task, aside, plan, at, state, made["release"])
             rows.append(
                 (step + 1, made["distance"], self.sigma, made["leak"], factor, *self._worst_case(step))
             )
@@ -122,18 +134,11 @@ class Walk:
         )
 
 
-@jax.jit
-def _as_rows(stacked: Weights) -> jax.Array:
-    return jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(stacked)], 1)
-
-
-@jax.jit
 @jax.default_matmul_precision("highest")
 def _in_weights(at: Survey, y: jax.Array) -> jax.Array:
     return at.gain * ravel_pytree(at.shaping(ravel_pytree(at.weights)[1](y)))[0]
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
 def _apart(at: Survey, one: jax.Array, other: jax.Array) -> jax.Array:
     """The distance between the y of two releases."""
