@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from experiments.benchmarks.timing import Timing, clock, in_new_process
 
-ROWS, INPUTS = 200_000, 49
+SHAPES = {"floats": (200_000, 49), "mixed": (200_000, 49), "commas": (200_000, 49), "wide": (3000, 784)}
 WORDS = ("red", "blue", "dark green", "Paris, Texas", 'say "hi"', "Köln", "NA")
 
 
@@ -16,24 +16,32 @@ def compared(kind: str, divisor: int) -> list[Timing]:
     """Time ours and then the baseline. Each process imports only what it reads with."""
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "table.csv")
-        in_new_process("reading.write", path, kind, ROWS // divisor)
-        found = [in_new_process(f"reading.{side}", path) for side in ("ours", "baseline")]
+        in_new_process("reading.write", path, kind, divisor)
+        found = [in_new_process("reading.ours", path), in_new_process("reading.baseline", path, kind)]
     return [replace(timing, peak=peak) for timing, peak in found]
 
 
-def write(path: str, kind: str, rows: int) -> None:
-    """Write floats with all their digits, or a mixture of short ones with gaps, counts and quoted words."""
+def write(path: str, kind: str, divisor: int) -> None:
+    """Write floats with all their digits, short ones with decimal commas, a mixture of short ones with gaps,
+    counts and quoted words, or the pixels of images that are mostly blank.
+    """
     import numpy as np
     import pyarrow as pa
+    import pyarrow.compute as pc
     from pyarrow import csv
 
-    random = np.random.default_rng(0)
-    columns = list(random.normal(size=(INPUTS, rows)))
+    random, rows, inputs = np.random.default_rng(0), SHAPES[kind][0] // divisor, SHAPES[kind][1]
+    columns, options = list(random.normal(size=(inputs, rows))), csv.WriteOptions()
     if kind == "mixed":
         columns = [pa.array(column.round(4), mask=random.random(rows) < 0.05) for column in columns[:30]]
         columns += [*random.integers(1000, size=(9, rows)), *random.choice(WORDS, (10, rows))]
-    names = [*(f"x{at}" for at in range(INPUTS)), "y"]
-    csv.write_csv(pa.table([*columns, random.integers(3, size=rows)], names), path)
+    elif kind == "commas":
+        columns = [pc.replace_substring(pc.cast(one.round(4), pa.string()), ".", ",") for one in columns]
+        options = csv.WriteOptions(delimiter=";", quoting_style="none")
+    elif kind == "wide":
+        columns = [random.integers(256, size=rows) * (column > 0.85) for column in columns]
+    names = [*(f"x{at}" for at in range(inputs)), "y"]
+    csv.write_csv(pa.table([*columns, random.integers(3, size=rows)], names), path, options)
 
 
 def ours(path: str) -> Timing:
@@ -47,9 +55,9 @@ def ours(path: str) -> Timing:
     return Timing(clock() - start)
 
 
-def baseline(path: str) -> Timing:
+def baseline(path: str, kind: str) -> Timing:
     import pandas as pd
 
     start = clock()
-    pd.read_csv(path)
+    pd.read_csv(path, **{"sep": ";", "decimal": ","} if kind == "commas" else {})
     return Timing(clock() - start)

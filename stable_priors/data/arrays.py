@@ -98,12 +98,16 @@ def read_npy(path: Path) -> NDArray[Any]:
 
 
 def has_arrays(folder: Path) -> bool:
-    return (folder / "x.npy").exists() or (folder / "x.npz").exists() or any(folder.glob("*-images[-.]idx*"))
+    return _has_x(folder) or any(folder.glob("*-images[-.]idx*"))
+
+
+def _has_x(folder: Path) -> bool:
+    return (folder / "x.npy").exists() or (folder / "x.npz").exists()
 
 
 def read_folder(folder: Path, needed: tuple[str, ...] = ("x", "y")) -> Arrays:
     """Read x.npy, or a sparse x.npz, and y.npy, or else IDX files; and the test pair if there is one."""
-    if (folder / "x.npy").exists() or (folder / "x.npz").exists():
+    if _has_x(folder):
         dense = {key: read_npy(path) for key in KEYS if (path := folder / f"{key}.npy").exists()}
         sparse = [key for key in KEYS if key not in dense and (folder / f"{key}.npz").exists()]
         return dense | {key: _read_sparse(folder / f"{key}.npz") for key in sparse}

@@ -28,8 +28,10 @@ def load_cifar10() -> Arrays:
     """Take the user's archive, else the user's images, and only then the cache or a download."""
     folder = local_folder(_ARCHIVE.name)
     try:
-        has_only_images = folder and (folder / "train").is_dir() and not _ARCHIVE.local()
-        parts = _from_images(folder) if folder and has_only_images else _from_archive(_ARCHIVE.read())
+        if folder and (folder / "train").is_dir() and not _ARCHIVE.local():
+            parts = _from_images(folder)
+        else:
+            parts = _from_archive(_ARCHIVE.read())
     except (OSError, ValueError) as error:
         raise ValueError(
             f"Cannot load cifar10: {error}. Put an intact copy of {_ARCHIVE.file}, or the images as "

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stable_priors.data.cells import MISSING, SPELT_OUT, TYPED, Numeral, folded, numeral, spelling
-from stable_priors.data.plain import TEXT, are_fractions, has_points, plain_fractions, plain_numbers
+from stable_priors.data.plain import TEXT, Plain, fractions_in, plain_fractions, plain_numbers
 
 Kind = Literal["number", "word", "category", "group", "ignored"]
 
@@ -45,23 +45,22 @@ class ColumnFormat:
     def _is_bare(self) -> bool:
         return self.kind == "number" and not self.unit
 
-    def read(self, column: pd.Series) -> Cells:
-        """Read every cell. One that does not fit a column of numbers is left as a word."""
-        if (numbers := self._at_once(column)) is not None:
+    def read(self, column: pd.Series, plain: Plain | None = None) -> Cells:
+        """Read every cell. One that does not fit a column of numbers is left as a word.
+
+        `plain` is the column's `plain_numbers`, if they are known already.
+        """
+        if self._is_bare and (numbers := self._at_once(column, plain)) is not None:
             return Cells(self._less_missing(numbers, column.dtype), None)
-        is_fraction = are_fractions(column, self.decimal if self._is_bare else None, self.missing)
-        rest = column.mask(is_fraction) if is_fraction.any() else column
-        codes, distinct = distinct_cells(rest)  # a missing cell gets the code -1
+        is_fraction = fractions_in(column, self.decimal if self._is_bare else None, self.missing).found
+        codes = np.full(len(column), -1)  # a missing cell has the code -1 too
+        codes[~is_fraction], distinct = distinct_cells(column, ~is_fraction)
         values = [*map(self.value, distinct), math.nan]
         numbers = np.array([math.nan if isinstance(value, str) else value for value in values])[codes]
         words = np.array([value if isinstance(value, str) else "" for value in values], object)
         if is_fraction.any():
-            numbers[is_fraction] = self._less_missing(plain_fractions(column[is_fraction]))
+            numbers[is_fraction] = self._less_missing(plain_fractions(column, is_fraction))
         return Cells(numbers, words[codes] if any(words) else None)
-
-    def takes_plain(self, column: pd.Series) -> bool:
-        """Whether a column of plain numbers means in this format what `plain_numbers` makes of it."""
-        return self._is_bare and (self.decimal == "." or not has_points(column))
 
     def value(self, cell: Any) -> float | str:
         """Return a cell's number, its word, or NaN if it is missing."""
@@ -113,15 +112,15 @@ class ColumnFormat:
         return codes + [float(np.float32(code)) for code in rounded]
 
     def _less_missing(self, numbers: NDArray[np.float64], dtype: Any = None) -> NDArray[np.float64]:
+        if not self.missing:
+            return numbers
         return np.where(np.isin(numbers, self._missing_numbers(dtype)), np.nan, numbers)
 
-    def _at_once(self, column: pd.Series) -> NDArray[np.float64] | None:
-        if not self._is_bare:
-            return None
+    def _at_once(self, column: pd.Series, plain: Plain | None) -> NDArray[np.float64] | None:
         if column.dtype.kind in "biuf":
             return column.to_numpy(np.float64, na_value=np.nan)
-        numbers = plain_numbers(column)
-        return numbers if numbers is not None and self.takes_plain(column) else None
+        plain = plain or plain_numbers(column)
+        return plain.numbers if plain and (self.decimal == "." or not plain.has_points) else None
 
 
 def as_numeral(cell: Any) -> Numeral | None:
@@ -130,9 +129,13 @@ def as_numeral(cell: Any) -> Numeral | None:
     return numeral(str(cell)) if number is None else Numeral(dict.fromkeys(".,", number))
 
 
-def distinct_cells(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+def distinct_cells(
+    column: pd.Series, rows: NDArray[np.bool_] | None = None
+) -> tuple[NDArray[np.intp], list[Any]]:
+    """Number the cells of a column, or those of some rows, and list the distinct ones."""
+    cells = column.array if column.dtype == TEXT else column.to_numpy(object)
     try:
-        codes, distinct = pd.factorize(column.array if column.dtype == TEXT else column.to_numpy(object))
+        codes, distinct = pd.factorize(cells if rows is None or rows.all() else cells[rows])
     except TypeError as error:
         raise ValueError(f"each cell of a table must be one number or word: {error}") from None
     return codes, [

@@ -24,8 +24,7 @@ from stable_priors.data.arrays import (
     read_npy,
     read_npz,
 )
-from stable_priors.data.named import NAMED as NAMED
-from stable_priors.data.named import load_named
+from stable_priors.data.named import NAMED, load_named
 from stable_priors.data.sheets import is_position
 from stable_priors.data.table_files import read_delimited, read_parquet, read_workbook, split_label
 from stable_priors.settings.tables import DataSettings

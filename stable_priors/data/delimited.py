@@ -90,6 +90,8 @@ def _as_utf_8(stream: Stream, encoding: str | None) -> tuple[_Text, str]:
 
 def _encoding(content: bytes) -> tuple[str, int]:
     """Return the encoding, and the length of any byte-order mark."""
+    if content and content.isascii():
+        return "utf-8", 0
     from bs4 import UnicodeDammit  # slow to import
 
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])  # after any byte-order mark
@@ -117,16 +119,22 @@ def _separator(lines: list[str], may_be_one_column: bool) -> str:
     candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in line for line in last) > len(last)]
     if candidates == [","] and _has_decimal_commas(head):
         return " "
-    import clevercsv  # slow to import
-
-    dialect = candidates[1:] and clevercsv.Detector().detect("".join(head)[:_DIALECT_SAMPLE], candidates)
-    if separator := (dialect and dialect.delimiter) or "".join(candidates[:1]):
-        return separator
+    if candidates:
+        return _likeliest(candidates, head)
     if last and all(len(line.split()) > 1 for line in last):
         return " "
     if last and may_be_one_column:
         return "\t"
     raise ValueError("its columns are not separated by commas, semicolons, tabs, bars or spaces")
+
+
+def _likeliest(separators: list[str], lines: list[str]) -> str:
+    if len(separators) == 1:
+        return separators[0]
+    import clevercsv  # slow to import
+
+    dialect = clevercsv.Detector().detect("".join(lines)[:_DIALECT_SAMPLE], separators)
+    return (dialect and dialect.delimiter) or separators[0]
 
 
 def _has_decimal_commas(lines: list[str]) -> bool:

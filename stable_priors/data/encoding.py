@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pydantic import TypeAdapter
 
@@ -78,10 +77,8 @@ class Encoding:
             if column.fill is not None:
                 numbers = table.numbers[:, at]
                 parts.append(np.where(np.isnan(numbers), column.fill, numbers)[:, None])
-            if column.categories == ("nan",) and at not in table.words:  # no number need be spelt out
-                parts.append(np.isnan(table.numbers[:, [at]]))
-            elif column.categories:
-                codes = pd.Index(column.categories, dtype=object).get_indexer(table.texts(at))
+            if column.categories:
+                codes = table.places(at, column.categories)
                 parts.append(codes[:, None] == np.arange(len(column.categories)))
         return np.concatenate(parts, axis=1, dtype=np.float64)
 

@@ -1,24 +1,15 @@
 """Settle how each column of a table is written, from the user's settings and the column's own cells."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from stable_priors.data.cells import MISSING, TYPED, find_column, folded, spelling
-from stable_priors.data.columns import (
-    LARGEST,
-    ColumnFormat,
-    Kind,
-    as_numeral,
-    distinct_cells,
-    fault,
-    refuse,
-)
-from stable_priors.data.plain import has_points, plain_numbers, shapes_of
+from stable_priors.data.columns import ColumnFormat, Kind, as_numeral, distinct_cells, fault, refuse
+from stable_priors.data.plain import Plain, Written, columns_of, fractions_in
 from stable_priors.data.table import FOR_TEXT, Table, distinct_names
 from stable_priors.settings.tables import DataSettings, FeatureSettings
 
@@ -28,8 +19,6 @@ _HEAD = 200  # cells that settle a long column of plain numbers
 _LOST = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "#NA"}  # by pandas
 _SYMBOLS = set("%$€£¥₹")
 _FEWEST_AMOUNTS = 5  # with any other unit; fewer are names, as in 1st, 2nd and 3rd
-
-Plain = dict[int, NDArray[np.float64]]  # the long columns of text that are all plain numbers, converted
 
 
 @dataclass
@@ -41,23 +30,26 @@ class _Evidence:
     amounts: Counter[str] = field(default_factory=Counter)  # distinct numbers with each unit
     proofs: Counter[str] = field(default_factory=Counter)  # cells that allow only this decimal mark
     grouped: Counter[str] = field(default_factory=Counter)  # those of them that also mark the thousands
-    ambiguous: Counter[str] = field(
-        default_factory=Counter
-    )  # cells such as 1.234, by the mark that they hold
+    ambiguous: Counter[str] = field(default_factory=Counter)  # cells such as 1.234, by their mark
     small_wholes: int = 0  # distinct numbers from 1 to 999 that are written with no mark
     has_fractions: bool = False
 
     @classmethod
-    def of(cls, column: pd.Series, missing: tuple[str, ...], is_plain: bool = False) -> "_Evidence":
+    def of(cls, column: pd.Series, missing: tuple[str, ...], plain: Plain | None = None) -> "_Evidence":
+        if plain and plain.is_whole:
+            return cls()
         if column.dtype.kind in "biuf":
             numbers = column.to_numpy(np.float64, na_value=np.nan)
             return cls(has_fractions=bool((np.abs(numbers - np.trunc(numbers)) > 0).any()))
-        if is_plain:
+        if plain and len(column) > _HEAD:
             head = cls.of(column.iloc[:_HEAD], missing)
-            if head.mark == "." or not has_points(column):
+            if head.mark == "." or not plain.has_points:
                 return head
-        found, (codes, distinct) = cls(), distinct_cells(shapes_of(column, missing))
-        for cell, count in zip(distinct, np.bincount(codes[codes >= 0]).tolist(), strict=True):
+        found, fractions = cls(), fractions_in(column, ".,", missing)
+        codes, distinct = distinct_cells(column, ~fractions.found)
+        cells = list(zip(distinct, np.bincount(codes[codes >= 0]).tolist(), strict=True))
+        first = codes[: fractions.found.argmax()].max(initial=-1) + 1 if fractions.shapes else 0
+        for cell, count in [*cells[:first], *fractions.shapes.items(), *cells[first:]]:  # ties go by order
             if folded(cell) not in MISSING and spelling(cell) not in missing:
                 found._add(cell, count)
         return found
@@ -112,26 +104,31 @@ class _Evidence:
 
 def infer_table(frame: pd.DataFrame, data: DataSettings, features: FeatureSettings) -> Table:
     """Read a data frame, or refuse with every column that is in doubt."""
-    kinds, plain = _declared(frame, data, features), _plain(frame)
-    formats = list(infer_formats(frame, data, kinds, plain))
+    kinds, columns = _declared(frame, data, features), list(columns_of(frame))
+    formats = list(infer_formats(frame, data, kinds, columns))
     faults: list[str] = []
     for at, format_ in enumerate(formats):
         if format_.kind in ("word", "category"):
             formats[at], doubts = _infer_case(frame.iloc[:, at], format_, data)
             formats[at] = replace(formats[at], lost_word=_lost_word(frame.iloc[:, at], format_))
             faults += doubts
-    table, misfits = Table.read(_converted(frame, formats, plain), formats)
+    table, misfits = Table.read(frame, formats, columns)
     refuse([*misfits, *faults, *_mixtures(frame, table)])
     return table
 
 
+def loosely_read(frame: pd.DataFrame, data: DataSettings) -> Table:
+    """Read a frame with no column declared, and refuse no cell."""
+    columns = list(columns_of(frame))
+    return Table.read(frame, list(infer_formats(frame, data, {}, columns)), columns)[0]
+
+
 def infer_formats(
-    frame: pd.DataFrame, data: DataSettings, kinds: dict[int, Kind], plain: Plain | None = None
+    frame: pd.DataFrame, data: DataSettings, kinds: dict[int, Kind], columns: Iterable[Written] = ()
 ) -> Iterator[ColumnFormat]:
     """Yield each column's format, but for its letter case. `kinds` holds those that are known already."""
     missing, literal = (tuple(map(spelling, cells or ())) for cells in (data.missing, data.literal))
-    plain = _plain(frame) if plain is None else plain
-    evidence = [_Evidence.of(column, missing, at in plain) for at, (_, column) in enumerate(frame.items())]
+    evidence = [_Evidence.of(column, missing, plain) for column, plain in columns or columns_of(frame)]
     marks = {found.mark for found in evidence if found.unit is not None} - {None}
     usual = marks.pop() if len(marks) == 1 else None
     for at, (name, found) in enumerate(zip(distinct_names(frame.columns), evidence, strict=True)):
@@ -139,24 +136,6 @@ def infer_formats(
         decimal = data.decimal or found.decimal(usual, frame.attrs.get(SEPARATOR))
         unit = found.unit if kind == "number" else ""
         yield ColumnFormat(name, kind, decimal, unit or "", False, missing, literal)
-
-
-def _plain(frame: pd.DataFrame) -> Plain:
-    texts = [at for at, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf" and len(frame) > _HEAD]
-    return {at: numbers for at in texts if (numbers := plain_numbers(frame.iloc[:, at])) is not None}
-
-
-def _converted(frame: pd.DataFrame, formats: list[ColumnFormat], plain: Plain) -> pd.DataFrame:
-    """Put in the numbers that are known already. A column that will be refused keeps its text, to quote."""
-    if not plain:
-        return frame
-    columns = {at: column for at, (_, column) in enumerate(frame.items())}
-    for at, numbers in plain.items():
-        if formats[at].takes_plain(columns[at]) and not (np.abs(numbers) > LARGEST).any():
-            columns[at] = pd.Series(numbers, frame.index, copy=False)
-    converted = pd.DataFrame(columns, copy=False)
-    converted.columns = frame.columns
-    return converted
 
 
 def _declared(frame: pd.DataFrame, data: DataSettings, features: FeatureSettings) -> dict[int, Kind]:

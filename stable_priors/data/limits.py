@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from stable_priors._util.room import GIB
-from stable_priors._util.room import require_bytes as require_bytes
+from stable_priors._util.room import GIB, require_bytes
 
 MOST_FILE_BYTES = 64 * GIB
 MOST_VALUES = 2**34  # in one array

@@ -1,6 +1,8 @@
 """Numbers that are written plainly, which Arrow handles a whole column at a time."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,62 +12,96 @@ from numpy.typing import NDArray
 
 TEXT = pd.ArrowDtype(pa.string())  # of a text file's cells
 
-_USUALLY_MISSING = pa.array(["", "?", "NA", "N/A", "null"])
+_USUALLY_MISSING = pc.SetLookupOptions(pa.array(["", "?", "NA", "N/A", "null"]))
+_NULL = pa.scalar(None, pa.string())
 _TRIED = 100  # cells
-_FRACTION = "^[+-]?[0-9]{{1,30}}[{marks}][0-9]{{1,30}}$"
+_FRACTION = "[+-]?[0-9]{{1,30}}[{marks}][0-9]{{1,30}}([eE][+-]?[0-9]{{1,2}})?"
+_AS_ONES, _AS_POINTS = bytes.maketrans(b"0123456789", b"1" * 10), bytes.maketrans(b",", b".")
 
 
-def plain_numbers(column: pd.Series) -> NDArray[np.float64] | None:
-    """Convert text that is all like `-1.5e3`."""
+class Plain(NamedTuple):
+    """A column of text that is all like `-1.5e3`, or missing."""
+
+    numbers: NDArray[np.float64]
+    has_points: bool
+    is_whole: bool  # whether it has only digits and signs
+
+
+class Fractions(NamedTuple):
+    """The cells of a column that are like `-12,5`."""
+
+    found: NDArray[np.bool_]
+    shapes: dict[str, int]  # 11.11 counts for 23.45, and 0.11 for 0.67: each is written as the other is
+
+
+Written = tuple[pd.Series, Plain | None]  # a column, with its numbers if it is plain
+
+
+def columns_of(frame: pd.DataFrame) -> Iterator[Written]:
+    return ((column, plain_numbers(column)) for _, column in frame.items())
+
+
+def plain_numbers(column: pd.Series) -> Plain | None:
+    if column.dtype.kind in "biuf":
+        return None
     try:
         text = _text(column)
-        for cells in (text[:_TRIED], text):  # a cast that fails is slow, and goes on to the end
-            numbers = pc.cast(pc.if_else(pc.is_in(cells, _USUALLY_MISSING), None, cells), pa.float64())
+        if len(text) > _TRIED:  # a cast that fails is slow, and goes on to the end
+            _less_missing(text[:_TRIED]).cast(pa.float64())
+        numbers = (text := _less_missing(text)).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except (pa.ArrowException, TypeError, UnicodeError):
         return None
-    return numbers.to_numpy()
+    has_points = b"." in (letters := letters_of(text))
+    return Plain(numbers, has_points, not (has_points or letters.translate(None, b"0123456789+-")))
 
 
-def has_points(column: pd.Series) -> bool:
-    """Whether any cell of a column of plain numbers has a point."""
-    text = _text(column)
-    return may_hold(text, b".") and bool(pc.any(pc.match_substring(text, ".")).as_py())
+def fractions_in(column: pd.Series, marks: str | None, missing: tuple[str, ...]) -> Fractions:
+    """Find a file's fractions with one of these marks. None is found if one may be a code for missing."""
+    pattern = re.compile(_FRACTION.format(marks=marks))
+    if not marks or column.dtype != TEXT or any(map(pattern.fullmatch, missing)):
+        return Fractions(np.zeros(len(column), bool), {})
+    encoded = _shapes(_text(column)).dictionary_encode(null_encoding="encode")
+    codes, shapes = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    is_fraction = np.array([bool(pattern.fullmatch(shape or "")) for shape in shapes], bool)
+    counts = np.bincount(codes)
+    return Fractions(is_fraction[codes], {shapes[at]: int(counts[at]) for at in np.flatnonzero(is_fraction)})
 
 
-def may_hold(text: pa.ChunkedArray, part: bytes) -> bool:
-    """Search the buffers, which is quicker than searching each cell, but takes in what a slice left out."""
-    return any(part in bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
+def plain_fractions(column: pd.Series, found: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Convert the cells that `fractions_in` found."""
+    text = _text(column).filter(found)
+    return _respelt(text, letters_of(text).translate(_AS_POINTS)).cast(pa.float64()).to_numpy()
 
 
-def are_fractions(column: pd.Series, marks: str | None, missing: tuple[str, ...]) -> NDArray[np.bool_]:
-    """Mark a file's cells such as `-12,5`, with one of these marks. None is marked if one may be missing."""
-    pattern = _FRACTION.format(marks=marks)
-    if not marks or column.dtype != TEXT or any(re.match(pattern, code) for code in missing):
-        return np.zeros(len(column), bool)
-    return pc.match_substring_regex(_text(column), pattern).fill_null(False).to_numpy()
+def letters_of(text: pa.Array) -> bytes:
+    """All the cells' bytes, with any that a slice left out. They are quicker to search than each cell."""
+    return bytes(text.buffers()[2] or b"")
 
 
-def plain_fractions(column: pd.Series) -> NDArray[np.float64]:
-    """Convert cells that `are_fractions` marked."""
-    return pc.cast(pc.replace_substring(_text(column), ",", "."), pa.float64()).to_numpy()
+def _less_missing(text: pa.Array) -> pa.Array:
+    is_missing = pc.is_in(text, options=_USUALLY_MISSING)
+    return pc.if_else(is_missing, _NULL, text) if is_missing.true_count else text
 
 
-def shapes_of(column: pd.Series, missing: tuple[str, ...]) -> pd.Series:
-    """Let 11.11 stand for 23.45, and 0.00 for 0.67. Each says the same about how a column is written."""
-    if not (is_fraction := are_fractions(column, ".,", missing)).any():
-        return column
-    text = pa.concat_arrays(_text(column).chunks)
-    has_zero = pc.starts_with(pc.ascii_ltrim(text, "+-"), "0")
-    shapes = pc.if_else(has_zero, _with_digits(text, b"0"), _with_digits(text, b"1"))
-    return pd.Series(pc.if_else(is_fraction, shapes, text), dtype=TEXT)
+def _shapes(text: pa.Array) -> pa.Array:
+    """Turn each digit into 1, but for a 0 that stands first in its cell or after its sign."""
+    letters = letters_of(text) + b"  "  # for an empty last cell to start on
+    written = np.frombuffer(letters, np.uint8)
+    shapes = np.frombuffer(letters.translate(_AS_ONES), np.uint8).copy()
+    starts = np.frombuffer(text.buffers()[1], np.int32, len(text), 4 * text.offset).astype(np.intp)
+    starts += (written[starts] == ord("-")) | (written[starts] == ord("+"))
+    shapes[starts] -= written[starts] == ord("0")
+    return _respelt(text, shapes)
 
 
-def _with_digits(text: pa.Array, digit: bytes) -> pa.Array:
-    *layout, letters = text.buffers()
-    changed = bytes(letters).translate(bytes.maketrans(b"0123456789", digit * 10))
-    return pa.Array.from_buffers(text.type, len(text), [*layout, pa.py_buffer(changed)])
+def _respelt(text: pa.Array, letters: bytes | NDArray[np.uint8]) -> pa.Array:
+    buffers = [*text.buffers()[:2], pa.py_buffer(letters)]
+    return pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
 
 
-def _text(column: pd.Series) -> pa.ChunkedArray:
+def _text(column: pd.Series) -> pa.Array:
+    """Return the cells as one array, whose buffers hold no others."""
+    if column.dtype == TEXT:
+        return column.array.__arrow_array__().combine_chunks()
     text = pa.array(column, pa.string(), from_pandas=True)
-    return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else pa.concat_arrays([text])

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from stable_priors.data.limits import require_table_size
-from stable_priors.data.plain import may_hold
+from stable_priors.data.plain import letters_of
 
 Spans = dict[int, list[str]]  # the lines of each row that has a line end in a quotation, by the first
 
@@ -142,7 +142,7 @@ def _by_row(counts: pa.ChunkedArray, table: pa.Table) -> NDArray[np.int32]:
 def _line_ends(table: pa.Table) -> NDArray[np.int64]:
     """Count those inside each row's cells."""
     cells = _cells(table)
-    if not may_hold(cells, b"\n"):
+    if not any(b"\n" in letters_of(chunk) for chunk in cells.chunks):
         return np.zeros(len(table), np.int64)
     return _by_row(pc.count_substring(cells, "\n"), table).sum(axis=1)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stable_priors.data.cells import folded, spelling
 from stable_priors.data.columns import as_numeral, distinct_cells, place, refuse
 from stable_priors.data.headers import is_header, is_mostly_unlike
-from stable_priors.data.inference import infer_formats
+from stable_priors.data.inference import loosely_read
 from stable_priors.settings.tables import DataSettings
 
 Rows = dict[int, list[Any]]  # by the line that each starts on; an empty cell is ""
@@ -86,7 +86,7 @@ def _start(rows: Rows, data: DataSettings) -> tuple[int, bool]:
     by_name = not is_position(data.label) and data.header is not False
     naming = [line for line in full if by_name and folded(data.label) in head[line]]
     start = (naming or full)[0]
-    below = [row for line, row in zip(rows, rows.values(), strict=True) if start < line <= start + _COMPARED]
+    below = [row for line, row in rows.items() if start < line <= start + _COMPARED]
     first = [spelling(cell) for cell in rows[start][: _width(rows[start])]]
     if naming and data.header is None:
         at = head[start].index(folded(data.label))
@@ -140,11 +140,10 @@ def _summaries(frame: pd.DataFrame, data: DataSettings) -> Iterator[str]:
         if list(map(folded, frame.iloc[row])) == list(map(folded, frame.columns)):
             yield f"line {frame.index[row]} repeats the header; remove it"
             return
-    for row in range(max(rows - _LAST, 0), rows):
-        for name, column in frame.items():
-            cell = spelling(column.iloc[row])
+    for row, cells in enumerate(frame.iloc[-_LAST:].to_numpy(object), max(rows - _LAST, 0)):
+        for at, (name, cell) in enumerate(zip(frame.columns, map(spelling, cells), strict=True)):
             is_summary = _SUMMARY.fullmatch(folded(cell)) and cell not in (data.literal or ())
-            if is_summary and (column == column.iloc[row]).sum() == 1:
+            if is_summary and (frame.iloc[:, at] == cells[at]).sum() == 1:
                 where = place(frame.index, row, str(name))
                 yield f"{where}: {cell!r} marks a row of totals; remove it, or set data.literal = [{cell!r}]"
                 return
@@ -154,11 +153,11 @@ def _summaries(frame: pd.DataFrame, data: DataSettings) -> Iterator[str]:
 
 def _last_row_sums(frame: pd.DataFrame, data: DataSettings) -> bool:
     """Whether most of the last row's numbers, and at least two, are their columns' sums."""
-    sums = []
-    for format_, (_, column) in zip(infer_formats(frame.iloc[-HEAD:], data, {}), frame.items(), strict=True):
-        last, above = (format_.read(part).numbers for part in (column.iloc[-1:], column.iloc[-HEAD:-1]))
-        if format_.kind == "number" and np.isfinite(last[0]):
-            stands_out = abs(last[0]) > np.nanmax(np.abs(above), initial=0)
-            total = np.nansum(format_.read(column.iloc[:-1]).numbers) if stands_out else np.nan
-            sums.append(bool(np.isclose(last[0], total, rtol=1e-3)))
-    return sum(sums) >= max(2, len(sums) / 2)
+    tail = loosely_read(frame.iloc[-HEAD:], data)
+    last, largest = tail.numbers[-1], np.nanmax(np.abs(tail.numbers[:-1]), axis=0, initial=0)
+    is_number = np.isfinite(last) & [one.kind == "number" for one in tail.formats]
+    standing_out, needed = np.flatnonzero(is_number & (np.abs(last) > largest)), max(2, is_number.sum() / 2)
+    if len(standing_out) < needed:
+        return False
+    totals = [np.nansum(tail.formats[at].read(frame.iloc[:-1, at]).numbers) for at in standing_out]
+    return bool(np.isclose(last[standing_out], totals, rtol=1e-3).sum() >= needed)

@@ -1,7 +1,8 @@
 """A table: named columns whose cells are numbers, words or missing."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from stable_priors.data.cells import find_column, folded
 from stable_priors.data.columns import LARGEST, ColumnFormat, fault, place, refuse
 from stable_priors.data.limits import require_table_size
+from stable_priors.data.plain import Written, columns_of
 
 FOR_TEXT = "free text must first be made into embeddings or tokens, as experiments/text/README.md shows"
 
@@ -29,12 +31,18 @@ class Table:
     titles: tuple[str, ...] = ()  # the columns' names in their own letter case
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, formats: Sequence[ColumnFormat]) -> tuple["Table", list[str]]:
-        """Read a frame that has these columns in this order, and describe the cells that do not fit."""
+    def read(
+        cls, frame: pd.DataFrame, formats: Sequence[ColumnFormat], columns: Iterable[Written] = ()
+    ) -> tuple["Table", list[str]]:
+        """Read a frame that has these columns in this order, and describe the cells that do not fit.
+
+        `columns` is the frame's `columns_of`, if that is known already.
+        """
         require_table_size(len(frame), len(frame.columns), bytes_each=8)
-        numbers, words, faults = np.empty(frame.shape), {}, []
-        for at, (format_, (_, column)) in enumerate(zip(formats, frame.items(), strict=True)):
-            numbers[:, at], found = format_.read(column)
+        numbers, words, faults = np.empty(frame.shape, order="F"), {}, []
+        written = columns or columns_of(frame)
+        for at, (format_, (column, plain)) in enumerate(zip(formats, written, strict=True)):
+            numbers[:, at], found = format_.read(column, plain)
             if found is not None:
                 words[at] = found
             if format_.kind != "number":
@@ -98,6 +106,19 @@ class Table:
         codes, distinct = pd.factorize(self.numbers[:, column] + 0.0, use_na_sentinel=False)
         spelt = distinct.astype(str).astype(object)[codes]
         return np.where(self.is_word(column), self.words.get(column, ""), spelt)
+
+    def places(self, column: int, categories: Sequence[str]) -> NDArray[np.intp]:
+        """Find each of a column's `texts` among the categories, or give -1, without spelling its numbers."""
+        found, numbers = np.full(len(self), -1), self.numbers[:, column]
+        for at, text in enumerate(categories):
+            with suppress(ValueError):  # it is a word
+                if str(number := np.float64(text) + 0.0) == text:
+                    found[np.isnan(numbers) if np.isnan(number) else numbers == number] = at
+        if column in self.words:
+            codes, distinct = pd.factorize(self.words[column])
+            of_words = pd.Index(categories, dtype=object).get_indexer(distinct)[codes]
+            found = np.where(self.is_word(column), of_words, found)
+        return found
 
     def fault(self, bad: NDArray[np.bool_], column: int, reason: str) -> str:
         """Describe the first cell of a column that is marked `bad`."""

@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from stable_priors._util.room import require_bytes
 from stable_priors.data.cells import find_column, folded
 from stable_priors.data.delimited import read_rows
 from stable_priors.data.labels import read_labels
-from stable_priors.data.limits import MOST_TEXT_BYTES, require_bytes, require_file, require_table_size
+from stable_priors.data.limits import MOST_TEXT_BYTES, require_file, require_table_size
 from stable_priors.data.sheets import Rows, frame_of, is_position, require_no_summary
 from stable_priors.data.table import distinct_names
 from stable_priors.settings.tables import DataSettings

@@ -11,11 +11,11 @@ import pandas as pd
 from stable_priors.data.arrays import has_arrays, npz_keys, read_archive, read_folder, read_npy, read_npz
 from stable_priors.data.cells import folded
 from stable_priors.data.columns import ColumnFormat, as_numeral, distinct_cells, fault, refuse
-from stable_priors.data.datasets import NAMED, TABLES, TEXT, kind_of, reading, unknown_kind
+from stable_priors.data.datasets import TABLES, TEXT, kind_of, reading, unknown_kind
 from stable_priors.data.examples import Formats
 from stable_priors.data.forms import Form
 from stable_priors.data.inference import infer_formats
-from stable_priors.data.named import load_named
+from stable_priors.data.named import NAMED, load_named
 from stable_priors.data.sheets import is_position
 from stable_priors.data.table_files import read_delimited
 from stable_priors.settings.tables import DataSettings

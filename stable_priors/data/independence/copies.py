@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stable_priors.data.independence.view import View
+from stable_priors.data.independence.view import BLOCK, View, spread
 
 MATERIAL = 0.02  # of the rows
 FEWEST_COPIED = 3  # kinds of row: one or two may be a blank or a default
@@ -17,7 +17,7 @@ FEWEST_COPIED = 3  # kinds of row: one or two may be a blank or a default
 _FEW_KINDS = 20  # of row: so few are categories, unless they are measurements
 _UNLIKELY = 0.01  # chance repeats of one row
 _TRIED, _COLUMNS = 64, 256
-_FEWEST_MEASURED = 3  # columns
+_FEWEST_MEASURED, _GLIMPSED = 3, 4  # columns
 _MOST_STAMPS, _DISTINCT = 2, 0.95  # columns, such as times, and the share of their values that differ
 
 
@@ -47,7 +47,7 @@ def lone_kinds(
     view: View, kinds: NDArray[np.intp], repeated: NDArray[np.intp], most: int
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Try at most so many of the `repeated` kinds of row, and mark those that chance would not repeat."""
-    tried = repeated[np.linspace(0, len(repeated) - 1, min(most, len(repeated))).astype(int)]
+    tried = spread(repeated, most)
     if (counts := np.bincount(kinds)).size == 1:
         return tried, np.zeros(len(tried), bool)
     return tried, _chance_repeats(view.values[_firsts(kinds)][:, view.used], counts, tried) < _UNLIKELY
@@ -101,12 +101,21 @@ def _chance_repeats(distinct: NDArray[Any], counts: NDArray[Any], tried: NDArray
 
 
 def kinds_of(view: View) -> NDArray[np.intp]:
-    """Number the distinct rows of inputs, in order of first appearance."""
-    values = view.values if view.used.all() else view.values[:, view.used]
-    if np.isnan(values).any():
-        values = np.where(np.isnan(values), np.nan, values)  # NaN has many bit patterns, as zero has two
-    digests = [hashlib.sha256((row + 0.0).tobytes()).digest() for row in values]
-    return pd.factorize(np.array(digests, object))[0]
+    """Number the distinct rows of inputs, in order of first appearance.
+
+    Only those that equal another in a few columns need to be hashed.
+    """
+    used, firsts = np.flatnonzero(view.used), np.arange(len(view))
+    glimpse = pd.DataFrame(view.values[:, spread(used, _GLIMPSED)])
+    alike = np.flatnonzero(glimpse.duplicated(keep=False)) if len(used) else firsts
+    seen: dict[bytes, int] = {}
+    for start in range(0, len(alike), BLOCK):
+        rows = alike[start : start + BLOCK]
+        values = view.values[rows].take(used, axis=1)
+        values = np.where(np.isnan(values), np.nan, values + 0.0)  # NaN has many bit patterns, and 0 two
+        digests = (hashlib.sha256(one).digest() for one in values)
+        firsts[rows] = list(map(seen.setdefault, digests, rows))
+    return pd.factorize(firsts)[0]
 
 
 def _firsts(*codes: NDArray[Any]) -> NDArray[np.intp]:

@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from stable_priors.data.independence.orders import orders
 from stable_priors.data.independence.sorting import FAR, Column, Sorting, changes, sorting_of
-from stable_priors.data.independence.view import View
+from stable_priors.data.independence.view import View, spread
 
 _ROWS, _COLUMNS, _KEYS = 4000, 64, 1000  # that are read, tested, and tried as what the rows are sorted by
 _FEWEST = 40  # rows that differ from their neighbours
@@ -54,7 +54,7 @@ def _is_periodic(values: NDArray[Any]) -> bool:
 def _columns(view: View) -> list[Column]:
     """Return the label, and the columns that vary."""
     varying = np.flatnonzero((view.values != view.values[0]).any(0))
-    tested = _spread(varying[view.used[varying] & ~view.is_date[varying]], _COLUMNS)
+    tested = spread(varying[view.used[varying] & ~view.is_date[varying]], _COLUMNS)
     has_classes = 4 * len(np.unique(view.labels)) < len(view)
     return [
         Column("the label", view.labels.astype(np.float64), has_classes, False, True, True),
@@ -68,13 +68,9 @@ def _columns(view: View) -> list[Column]:
                 # Rows that share a time or an owner are what may depend on each other.
                 not (view.is_date[at] or view.is_named_as_time(at) or view.is_named_as_owner(at)),
             )
-            for at in sorted(tested | _spread(varying, _KEYS if view.has_columns else 0))
+            for at in np.union1d(tested, spread(varying, _KEYS if view.has_columns else 0)).tolist()
         ),
     ]
-
-
-def _spread(columns: NDArray[np.intp], most: int) -> set[int]:
-    return set(columns[np.linspace(0, len(columns) - 1, min(most, len(columns))).astype(int)].tolist())
 
 
 def _is_smooth(column: Column, label: Column, sorting: Sorting) -> bool:

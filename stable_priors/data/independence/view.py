@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,6 +21,9 @@ _TIME = re.compile(
 )
 _OWNER = re.compile(r"(.*[ _.])?(id|patient|subject|participant|user|customer|speaker|session)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_AT_ONCE = 16  # columns
+
+BLOCK = 2**10  # rows that stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +93,15 @@ class View:
     def __len__(self) -> int:
         return len(self.values)
 
+    def columns(self, wanted: Sequence[int]) -> Iterator[NDArray[Any]]:
+        """Yield a copy of each of these columns. To read them one by one would fetch every row each time."""
+        for first in range(0, len(wanted), _AT_ONCE):
+            some = wanted[first : first + _AT_ONCE]
+            copies = np.empty((len(some), len(self)), self.values.dtype)
+            for row in range(0, len(self), BLOCK):
+                copies[:, row : row + BLOCK] = self.values[row : row + BLOCK, some].T
+            yield from copies
+
     def take(self, rows: Any) -> Self:
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, values=self.values[rows], labels=self.labels[rows], groups=groups)
@@ -97,6 +110,11 @@ class View:
         return (
             self if self.groups is None else self.take(np.sort(np.unique(self.groups, return_index=True)[1]))
         )
+
+
+def spread(places: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """Pick at most so many, at even steps from the first to the last."""
+    return places[np.linspace(0, len(places) - 1, min(most, len(places))).astype(int)]
 
 
 def _codes(labels: NDArray[Any]) -> NDArray[np.intp]:
