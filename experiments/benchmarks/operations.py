@@ -18,9 +18,9 @@ from stable_priors.cli import main
 FEATURES, HYPOTHESES = 100, 1000
 
 
-def time_all(m: int, classes: int, hidden: list[int]) -> dict[str, Timing]:
+def time_all(m: int, classes: int, hidden: list[int]) -> dict[str, list[Timing]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return {name: with_jax(work)[0] for name, work in _operations(m, classes, hidden).items()}
+        return {name: [with_jax(work)[0]] for name, work in _operations(m, classes, hidden).items()}
 
 
 def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[], Any]]:
@@ -52,7 +52,7 @@ def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[
         "`check`, one part": f"check --only sampling --repeats {m}",
         "`bound`": f"bound maurer --risk 0.1 --kl 100 --m {m} --delta 0.05",
     }
-    return {name: partial(_command, line) for name, line in commands.items()} | {
+    return {name: partial(command, line) for name, line in commands.items()} | {
         "`load`": lambda: result().certificate.bound,
         "`predict`": lambda: result().predict(x),
         "`predict_mean`": lambda: result().predict_mean(x),
@@ -61,7 +61,7 @@ def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[
     }
 
 
-def _command(line: str) -> None:
+def command(line: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         if status := main(line.split()):
             raise RuntimeError(f"stable-priors {line} ended with status {status}:\n{printed.getvalue()}")
