@@ -133,6 +133,8 @@ ROWS = (
     Row("csv-floats-memory", "pandas.read_csv", 1 / 3, partial(csv, "floats", True)),
     Row("csv-mixed", "pandas.read_csv", 1 / 4, partial(csv, "mixed", False)),
     Row("csv-mixed-memory", "pandas.read_csv", 1 / 3, partial(csv, "mixed", True)),
+    Row("csv-commas", "pandas.read_csv", 1 / 4, partial(csv, "commas", False)),
+    Row("csv-wide", "pandas.read_csv", 1 / 4, partial(csv, "wide", False)),
     Row("command-help", "1 s", 1, partial(command, ("--help",))),
     Row("command-bound", "1 s", 1, partial(command, BOUND)),
     Row("cold-digits", "importing JAX", 1 / 5, partial(cold_run, "digits", 0.2314)),

@@ -51,6 +51,7 @@ def spread_rounds(
     count, devices = len(jax.tree.leaves(items)[0]), jax.device_count()
     per_round = devices * min(width, -(-count // devices))
     program, shared = compiled(_mapped(function), work, out_shardings=sharding()), place(shared)
+    items = jax.device_get(items)  # NumPy picks a round's rows far faster than a call to the device does
 
     def one_round(start: int) -> Any:
         rows = np.minimum(np.arange(start, start + per_round), count - 1)  # the last item pads the last round

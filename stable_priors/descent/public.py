@@ -7,8 +7,10 @@ import jax
 import numpy as np
 import optax
 
+from stable_priors._runtime.checksums import is_tracing
 from stable_priors._runtime.memory import make_room_for_programs
 from stable_priors._runtime.meshes import off_mesh
+from stable_priors._runtime.programs import MODEST, compiled
 from stable_priors._runtime.weights import Weights
 from stable_priors.data.sample import Sample
 from stable_priors.descent.plain import Descent, trajectory
@@ -45,7 +47,8 @@ def descend(
     make_room_for_programs()
     settings = parse(DescentSettings, {"steps": steps, "learning_rate": 1.0, "batch_size": batch_size})
     descent = Descent.plan(settings, sample.size, seed, optimiser)
-    # Not compiled anew for each call's optimiser under a user's own jit, and it may then close over tracers.
     inputs = jax.device_put((np.arange(sample.size), task, sample, descent))
-    moved = inspect.unwrap(trajectory)(*inputs, np.array([steps]))
-    return jax.tree.map(lambda leaf: leaf[0], moved)
+    work = max(descent.work(task, sample.size), MODEST)  # which counts the body of a loop only once
+    # Under a user's own jit or vmap, each call's optimiser may close over tracers, so it is not kept.
+    program = inspect.unwrap(trajectory) if is_tracing(inputs) else compiled(trajectory, work)
+    return jax.tree.map(lambda leaf: leaf[0], program(*inputs, np.array([steps])))

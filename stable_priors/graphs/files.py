@@ -1,6 +1,7 @@
 """The TU collection's graphs, from a folder in its own format or from one text file in DGCNN's."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -121,8 +122,13 @@ def _of_nodes(path: Path, nodes: int, kind: type, width: int | None) -> NDArray[
 
 
 def _table(path: Path, kind: type, width: int | None) -> NDArray[Any]:
-    rows = []
-    for line, cells in _lines(path, _COMMA):
+    lines, rows = _lines(path, _COMMA), []
+    with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):  # or the loop says why
+        table = np.loadtxt(path, delimiter=",", comments=None, ndmin=2, encoding="utf-8-sig")
+        fits = width in (None, table.shape[1]) and (abs(table) < _LARGEST).all()
+        if fits and np.array_equal(table.astype(kind), table):
+            return table.astype(kind)
+    for line, cells in lines:
         with _at(path, line):
             rows.append(_numbers(cells, kind, width := width or len(cells)))
     return np.array(rows, kind).reshape(len(rows), width or 0)

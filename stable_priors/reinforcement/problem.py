@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stable_priors._runtime.meshes import off_mesh
+from stable_priors._runtime.programs import MODEST, compiled
 from stable_priors._util.progress import track
 from stable_priors.bounds.numerics import check_count
 from stable_priors.certificate import Premise
@@ -20,10 +21,8 @@ from stable_priors.models.inputs import Signature, example_of
 from stable_priors.models.losses import Loss
 from stable_priors.models.tasks import Apply, Task
 from stable_priors.posterior.objectives import Objective
-from stable_priors.posterior.training import Trainer, trainer
+from stable_priors.posterior.training import Trainer, trainer, usual_work
 from stable_priors.priors.prior import Prior
-
-_step = jax.jit(Trainer.step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +54,9 @@ class Problem:
         options = {"objective": self.objective} | options
         made = trainer(self.task, self.sample, prior, steps=steps, **options)
         placed = jax.device_put(made)
-        state = placed.init()
+        state, step = placed.init(), compiled(Trainer.step, max(usual_work(made), MODEST))
         for _ in track(range(steps), "Posterior"):
-            state, _ = _step(placed, state, placed.sample)
+            state, _ = step(placed, state, placed.sample)
         return made.finish(state)
 
 

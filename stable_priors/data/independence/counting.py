@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import poisson
+from scipy.special import pdtr
 
 from stable_priors.data.independence.view import View
 
@@ -69,4 +69,4 @@ def _avoids_repeats(ordered: NDArray[np.float64]) -> bool:
         return False
     places = (middle[-1] - middle[0]) / np.gcd.reduce(steps.astype(np.int64)) + 1
     pairs, expected = np.sum(counts * (counts - 1)) / 2, len(middle) * (len(middle) - 1) / 2 / places
-    return bool(pairs <= 0.55 * expected and poisson.cdf(pairs, expected) < _FALSE_ALARM)
+    return bool(pairs <= 0.55 * expected and pdtr(pairs, expected) < _FALSE_ALARM)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from stable_priors.data.independence.orders import orders
 from stable_priors.data.independence.sorting import FAR, Column, Sorting, changes, sorting_of
@@ -117,7 +116,7 @@ def _is_nearer(values: NDArray[np.float64], is_name: bool, sorting: Sorting) -> 
                 np.abs(values[rows + lag] - values[rows - lag])[known]
             ):
                 return False  # it is a function of what the rows are sorted by
-    near, far = rankdata(np.stack([near[known], far[known]])).reshape(2, -1) / (2 * known.sum())
+    near, far = _ranks(np.append(near[known], far[known])).reshape(2, -1) / (2 * known.sum())
     gain = far - near
     return bool(gain.mean() > max(_EFFECT, _DEVIATIONS * 0.36 / np.sqrt(len(gain))))
 
@@ -130,9 +129,13 @@ def _drifts(column: Column) -> bool:
     if column.is_name:
         likeness = (_likeness(values) - _by_chance(values)) / (1 - _by_chance(values))
     else:
-        ranks = rankdata(values) - (len(values) + 1) / 2
-        likeness = ranks[1:] @ ranks[:-1] / (ranks @ ranks)
+        ranks = _ranks(values) - (len(values) + 1) / 2
+        likeness = float(ranks[1:] @ ranks[:-1] / (ranks @ ranks))
     return bool(changes(values).sum() > 3 and likeness > max(0.2, (_DEVIATIONS + 1) / np.sqrt(len(values))))
+
+
+def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return pd.Series(values).rank().to_numpy()
 
 
 def _likeness(names: NDArray[np.float64]) -> float:
