@@ -1,19 +1,44 @@
-"""Most test problems are tiny, so their time goes on compiling. Subprocesses inherit these variables."""
+"""Most test problems are tiny, so their time goes on tracing and compiling.
 
+Workers and other subprocesses inherit these variables.
+"""
+
+import gc
 import os
+from contextlib import contextmanager
 from importlib.metadata import version
 
 import pytest
 
+COMPILER = ["--xla_cpu_parallel_codegen_split_count=1"]  # no core is free to take another part
+if version("jaxlib").startswith("0.10."):  # it still has an older code generator, which is quicker
+    COMPILER += ["--xla_cpu_use_fusion_emitters=false"]
+# Keep the memory that is freed, and take more in huge pages. A process reads these only as it starts.
+MALLOC = ["hugetlb=1", "arena_max=1", "tcache_count=1000"]
+MALLOC += [f"top_pad={2**26}", f"mmap_threshold={2**25}", f"trim_threshold={2**28}"]
+LONGEST = ("test_devices.py", "test_fast_paths.py")
+
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
 os.environ.setdefault("JAX_NUMPY_DTYPE_PROMOTION", "strict")
-if version("jaxlib").startswith("0.10."):  # it still has an older code generator, which is quicker
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(COMPILER))
+os.environ.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{setting}" for setting in MALLOC))
+gc.set_threshold(100_000, 50, 100)  # most of what tracing makes stays in JAX's caches
 
-import jax  # reads the variables above
+# XLA and BLAS start a thread for each core that they may use, so each worker keeps to cores of its own.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) % workers :: workers] or cores)
 
-from stable_priors._runtime.memory import make_room_for_programs
+import jax  # noqa: E402 (it reads all of the above)
+
+from stable_priors._runtime.memory import make_room_for_programs  # noqa: E402
+from stable_priors.evaluation import risk  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    """Work is stolen from the end of a queue, so the longest go first, where they are never split or last."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -26,13 +51,29 @@ def compilation_cache(tmp_path_factory, worker_id):
         os.environ[f"JAX_{name.upper()}"] = str(value)
 
 
+@contextmanager
+def optimising():
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", False)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.fixture
 def optimised():
     """Optimise what the test compiles, as for users. It pays where there is much arithmetic."""
-    before = jax.config.values["jax_disable_most_optimizations"]
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
+    with optimising():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def optimised_monte_carlo():
+    """It always pays for these programs, which are short and which most tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(risk, "_total", optimising()(risk._total))
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -6,10 +6,10 @@ import numpy as np
 
 import stable_priors as sp
 from stable_priors.data.examples import Examples
-from stable_priors.pipeline.unread import unread_by_run
+from stable_priors.pipeline.unread import _is_given, unread_by_run
 from stable_priors.pipeline.user_code import PARTS, gather
 from stable_priors.priors.kinds import RECIPES
-from stable_priors.settings.config import configure
+from stable_priors.settings.config import configure, read_tables
 
 QUICK = {
     "features.kind": "none",
@@ -24,6 +24,23 @@ QUICK_UNSEEN = {path: value for path, value in QUICK.items() if not path.startsw
 
 def flags(settings):
     return [part for path, value in settings.items() for part in ("--set", f"{path}={json.dumps(value)}")]
+
+
+def replace_defaults(monkeypatch, settings):
+    """Give these settings to each run that does not name its own, whether or not it reads them."""
+    small = {}
+    for path, value in settings.items():
+        table, name = path.split(".")
+        small.setdefault(table, {})[name] = value
+
+    def read_over_small(source):
+        given = read_tables(source)
+        return {**given, **{name: table | given.get(name, {}) for name, table in small.items()}}
+
+    monkeypatch.setattr("stable_priors.settings.config.read_tables", read_over_small)
+    monkeypatch.setattr(
+        "stable_priors.pipeline.unread._is_given", lambda c, path: path not in settings and _is_given(c, path)
+    )
 
 
 def one_rate(kind):

@@ -37,13 +37,12 @@ from stable_priors.api import comparing as comparison
 from stable_priors.cli import main
 from stable_priors.data import datasets
 from stable_priors.models.tasks import build_task
-from stable_priors.pipeline import unread
 from stable_priors.priors.kinds import RECIPES
 from stable_priors.settings import config as settings
 from stable_priors.settings import parsing
 from stable_priors.settings.tables import ModelSettings
 from stable_priors.sweeps.grid import Grid
-from tests.small import QUICK, blobs
+from tests.small import QUICK, blobs, replace_defaults
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
@@ -75,18 +74,7 @@ def few_checks(plan, parts, run=checks.run_checks):
 @pytest.fixture
 def shrunk(monkeypatch):
     """Stand the problem and settings of small.py in for digits and the defaults."""
-    small, read = {}, settings.read_tables
-    for path, value in SMALL.items():
-        table, name = path.split(".")
-        small.setdefault(table, {})[name] = value
-
-    def read_over_small(source):
-        given = read(source)
-        return {**given, **{name: table | given.get(name, {}) for name, table in small.items()}}
-
-    monkeypatch.setattr(settings, "read_tables", read_over_small)
-    is_given = unread._is_given
-    monkeypatch.setattr(unread, "_is_given", lambda c, path: path not in SMALL and is_given(c, path))
+    replace_defaults(monkeypatch, SMALL)
     for recipe in RECIPES.values():
         monkeypatch.setitem(getattr(recipe, "for_linear", {}), "learning_rate", (4.0,))
     monkeypatch.setattr(comparison, "KINDS", ("proved", "cross-fit"))

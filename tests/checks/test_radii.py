@@ -17,6 +17,22 @@ PLAN = Plan(pipeline_repeats=10)
 BOTH = ("linear head", "clipped network")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def shards_trained_once():
+    """Most tests break what is made of a centre, and share the same 65. Other training gets its own."""
+    train, trained = learners.Learner.sharded, {}
+
+    def sharded(learner, rows, each=1):
+        key = learners.shard_centres, learner.task.apply, learner.population.x.tobytes(), rows.tobytes(), each
+        if key not in trained:
+            trained[key] = train(learner, rows, each)
+        return trained[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(learners.Learner, "sharded", sharded)
+        yield
+
+
 def violated(findings):
     return {(f.statement, f.problem.split(",")[0]) for f in findings if f.verdict == "violated"}
 

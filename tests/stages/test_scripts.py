@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.small import QUICK, replace_defaults
+
 SCRIPTS = Path(__file__).parents[2] / "experiments/extending"
 
 
@@ -27,7 +29,8 @@ def test_the_stages_by_hand(monkeypatch, optimised):
     assert certificate.bound < 0.5
 
 
-def test_a_new_prior_and_bound(monkeypatch, tmp_path, optimised):
+def test_a_new_prior_and_bound(monkeypatch, tmp_path):
+    replace_defaults(monkeypatch, QUICK)
     table = follow(monkeypatch, "prior_and_bound.py", tmp_path, 2)["table"]
     assert set(table.grade) == {"certified"}
     assert table.groupby("prior.kind").bound.nunique().to_dict() == {
@@ -38,7 +41,8 @@ def test_a_new_prior_and_bound(monkeypatch, tmp_path, optimised):
     assert (tmp_path / "decay.png").exists()
 
 
-def test_tensorboard(monkeypatch, tmp_path, optimised):
+def test_tensorboard(monkeypatch, tmp_path):
+    replace_defaults(monkeypatch, QUICK)
     follow(monkeypatch, "tensorboard_log.py", tmp_path)
     (events,) = tmp_path.glob("events.out.*")
     assert events.read_bytes().count(b"empirical_risk") == 20
