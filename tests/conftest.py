@@ -70,7 +70,7 @@ def optimised():
 
 @pytest.fixture(autouse=True, scope="session")
 def optimised_monte_carlo():
-    """It always pays for these programs, which are short and which most tests share."""
+    """Compile Monte Carlo as for users in every test. Its programs are short, and most tests share them."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(risk, "_total", optimising()(risk._total))
         yield

@@ -19,7 +19,7 @@ BOTH = ("linear head", "clipped network")
 
 @pytest.fixture(autouse=True, scope="module")
 def shards_trained_once():
-    """Most tests break what is made of a centre, and share the same 65. Other training gets its own."""
+    """Most tests break only what is made of these centres. One that breaks their training gets its own."""
     train, trained = learners.Learner.sharded, {}
 
     def sharded(learner, rows, each=1):
