@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-_WIDTH = 0.8  # of the finest wavelet's envelope, in pixels
-_FREQUENCY = 3 * np.pi / 4  # of the finest wavelet, in radians per pixel
-_ALIASES = 2 * np.pi * np.arange(-3, 4, dtype=np.float64)  # sampling repeats a spectrum at these shifts
+from stable_priors._runtime.devices import is_cpu
+from stable_priors.data.hartley import scatter_by_products
+from stable_priors.data.wavelets import wavelet_spectra, window
+
+_LONGEST_FOR_PRODUCTS = 40  # pixels a side, with the padding
 
 
 @functools.partial(jax.jit, static_argnames=("scales", "angles"))
@@ -28,8 +30,11 @@ def scatter(images: jax.Array | NDArray[np.float32], scales: int = 2, angles: in
     """
     _check(images.shape, scales, angles)
     x = jnp.asarray(images, dtype=jnp.float32)
-    x = _reflect(jnp.moveaxis(x, 3, 1) if x.ndim == 4 else x, 2**scales)[..., None, :, :]
+    x = _reflect(jnp.moveaxis(x, 3, 1) if x.ndim == 4 else x, 2**scales)
+    if is_cpu() and scales > 1 and isinstance(x.size, int) and max(x.shape[-2:]) <= _LONGEST_FOR_PRODUCTS:
+        return scatter_by_products(x, scales, angles)
 
+    x = x[..., None, :, :]
     first = [_modulus(jnp.fft.fft2(x), 0, j, angles)[..., 0, :, :, :] for j in range(scales)]
     orders = [_average(x, 0, scales), *(_average(u, j, scales) for j, u in enumerate(first))]
     for j1, u in enumerate(first[:-1]):
@@ -61,7 +66,7 @@ def _reflect(x: jax.Array, stride: int) -> jax.Array:
 def _modulus(spectrum: jax.Array, level: int, scale: int, angles: int) -> jax.Array:
     """Return |u * psi| on a new axis of angles, sampled every 2^scale pixels where u was every 2^level."""
     height, width = spectrum.shape[-2:]
-    wavelets = _wavelets(height, width, level, scale, angles).astype(np.complex64)
+    wavelets = wavelet_spectra(height, width, level, scale, angles).astype(np.complex64)
     product = spectrum[..., None, :, :] * jax.lax.broadcast_to_rank(wavelets, spectrum.ndim + 1)
     # Subsampling a signal averages the tiles of its spectrum, which leaves a smaller transform to invert.
     step = 2 ** (scale - level)
@@ -72,39 +77,5 @@ def _modulus(spectrum: jax.Array, level: int, scale: int, angles: int) -> jax.Ar
 
 def _average(u: jax.Array, level: int, scales: int) -> jax.Array:
     """Return u * phi every 2^scales pixels, without the padding, where u is sampled every 2^level."""
-    down, across = (_window(size, level, scales) for size in u.shape[-2:])
+    down, across = (window(size, level, scales) for size in u.shape[-2:])
     return jnp.einsum("...hw,ah,bw->...ab", u, down, across, precision="highest")
-
-
-def _frequencies(size: int, level: int) -> NDArray[np.float64]:
-    """Return the frequencies of samples 2^level pixels apart, with their aliases: [size, aliases]."""
-    return np.add.outer(2 * np.pi * np.fft.fftfreq(size, d=2**level), _ALIASES)
-
-
-def _wavelets(height: int, width: int, level: int, scale: int, angles: int) -> NDArray[np.float32]:
-    """Return the spectra [angles, height, width] of the Morlet wavelets at one scale.
-
-        psi(omega) = g(omega - xi) - beta g(omega)
-
-    g is a Gaussian, narrower across xi as the angles grow in number, and beta makes psi(0) = 0.
-    """
-    sigma, xi, aspect = _WIDTH * 2**scale, _FREQUENCY / 2**scale, angles / 4
-    down, across = _frequencies(height, level)[:, None, :, None], _frequencies(width, level)[None, :, None, :]
-
-    def morlet(theta: float) -> NDArray[np.float64]:
-        along = down * np.cos(theta) + across * np.sin(theta)
-        normal = across * np.cos(theta) - down * np.sin(theta)
-        wave, envelope = (
-            np.exp(-(sigma**2) * ((along - centre) ** 2 + (aspect * normal) ** 2) / 2).sum(axis=(2, 3))
-            for centre in (xi, 0)
-        )
-        return np.asarray(wave - wave[0, 0] / envelope[0, 0] * envelope)
-
-    return np.array([morlet(np.pi * (angles // 2 - 1 - k) / angles) for k in range(angles)], dtype=np.float32)
-
-
-def _window(size: int, level: int, scales: int) -> NDArray[np.float32]:
-    """Return the matrix [outputs, size] that blurs one axis with phi, subsamples it and drops its padding."""
-    sigma, step = _WIDTH * 2 ** (scales - 1), 2 ** (scales - level)
-    phi = np.fft.ifft(np.exp(-((sigma * _frequencies(size, level)) ** 2) / 2).sum(axis=1)).real
-    return np.array([np.roll(phi, centre) for centre in range(step, size - step, step)], dtype=np.float32)
