@@ -25,15 +25,22 @@ _LEAST_RESOLVED = 1e-28
 _SHIFTS = {"add", "reshape", "squeeze", "broadcast_in_dim"}
 
 
-class _Squares(NamedTuple):
+class _RankOne(NamedTuple):
+    """A matrix as the outer product of two vectors."""
+
+    inputs: jax.Array  # has the matrix's own axes
+    outputs: jax.Array  # has the shape of its product with a vector
+
+
+class Squares(NamedTuple):
     """An array's squares in units of its largest entry, so that only extreme cases underflow."""
 
-    relative: jax.Array
+    relative: Any  # an array, or in training a `_RankOne`
     unit: jax.Array
 
     @classmethod
-    def of(cls, values: "jax.Array | _Squares") -> "_Squares":
-        if isinstance(values, _Squares):
+    def of(cls, values: "jax.Array | Squares") -> "Squares":
+        if isinstance(values, Squares):
             return values
         unit = jax.lax.stop_gradient(jnp.abs(values).max())
         return cls(jnp.square(values / jnp.where(unit == 0, 1, unit)), unit)
@@ -83,7 +90,29 @@ class NoisyModel:
 
     def prepared(self, scale: Weights) -> Weights:
         """Return a stand-in for `scale`, with the work that no example or draw changes already done."""
-        return jax.tree.map(lambda leaf, local: _Squares.of(leaf) if local else leaf, scale, self.local)
+        return jax.tree.map(lambda leaf, local: Squares.of(leaf) if local else leaf, scale, self.local)
+
+    def is_hidden(self, least: int) -> Weights:
+        """For each array, whether it has this many entries, and its product is drawn but is not the last."""
+        hidden = {leaf for output, (leaf, _) in self._products.items() if output is not self._last}
+        weights = self._program.in_avals[: self._structure.num_leaves]
+        return self._structure.unflatten([at in hidden and w.size >= least for at, w in enumerate(weights)])
+
+    def coarse(self, scale: Weights, chosen: Weights) -> Weights:
+        """For training: `scale`, with stand-ins that need no matrix product for the chosen hidden arrays.
+
+        A stand-in's variances have rank one, and the same sums over each input and over each output.
+        """
+        scales, is_chosen = map(self._structure.flatten_up_to, (scale, chosen))
+        for equation in self._program.jaxpr.eqns:
+            leaf, side = self._products.get(next(iter(equation.outvars), None), (None, None))
+            if leaf is not None and is_chosen[leaf]:
+                squares, unit = Squares.of(scales[leaf])
+                summed = equation.params["dimension_numbers"][0][side]
+                inputs = squares.mean([at for at in range(squares.ndim) if at not in summed], keepdims=True)
+                outputs = squares.mean(summed).reshape(equation.outvars[0].aval.shape)
+                scales[leaf] = Squares(_RankOne(inputs, outputs / outputs.mean()), unit)
+        return self._structure.unflatten(scales)
 
     def unchecked(self, mean: Weights, scale: Weights, noise: Weights, x: Tree) -> jax.Array:
         """For training: the same, whether or not any noise underflows."""
@@ -109,7 +138,7 @@ class NoisyModel:
             if output not in self._products:
                 return result
             leaf, side = self._products[output]
-            vector, spread = _Squares.of(operands[1 - side].astype(result.dtype)), _Squares.of(scales[leaf])
+            vector, spread = Squares.of(operands[1 - side].astype(result.dtype)), Squares.of(scales[leaf])
             deviation, accurate = _deviation(operation, vector, spread, side)
             resolved &= accurate
             if output in biases:
@@ -188,13 +217,18 @@ def _uses(jaxpr: Any) -> Counter[Any]:
 
 
 def _deviation(
-    product: Callable[..., Any], vector: _Squares, scale: _Squares, side: int
+    product: Callable[..., Any], vector: Squares, scale: Squares, side: int
 ) -> tuple[jax.Array, jax.Array]:
     """Return the standard deviation of a vector's product with the weights, and whether float32 holds it."""
-    squares = (vector.relative, scale.relative)
-    variance = (
-        squares[0].sum() * squares[1] if squares[1].ndim == 0 else product(*squares[:: 1 if side else -1])
-    )
+
+    def through(squares: jax.Array) -> Any:
+        operands = (vector.relative, squares) if side else (squares, vector.relative)
+        return product(*operands) if squares.ndim else vector.relative.sum() * squares
+
+    if isinstance(scale.relative, _RankOne):
+        variance = through(scale.relative.inputs) * scale.relative.outputs
+    else:
+        variance = through(scale.relative)
     positive = variance > _LEAST_RESOLVED
     deviation = vector.unit * scale.unit * jnp.where(positive, jnp.sqrt(jnp.where(positive, variance, 1)), 0)
     return deviation, (vector.unit == 0) | (scale.unit == 0) | jnp.all(deviation > _LEAST_RESOLVED)

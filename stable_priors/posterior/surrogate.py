@@ -15,7 +15,7 @@ from stable_priors.data.trees import Tree
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.models.aggregate import SignTask, class_log_probabilities
 from stable_priors.models.losses import CappedError
-from stable_priors.models.noise import noisy_model
+from stable_priors.models.noise import NoisyModel, noisy_model
 from stable_priors.models.tasks import Task
 from stable_priors.models.tokens import by_position, mean_over_counted
 
@@ -76,26 +76,36 @@ def _smooth_outputs(posterior: Gaussian, task: Task, x: Tree, key: jax.Array) ->
     """Return a batch's outputs but for their last noise, and that noise's standard deviation."""
     model, weights = noisy_model(task), add(task.initial, posterior.mean)
     count = len(jax.tree.leaves(x)[0])
-    shapes = jax.tree.map(
-        lambda shape, local: shape.update(shape=(count, *shape.shape)) if local else shape,
-        model.noise,
-        model.local,
-    )
-    noise, axes = (
-        normal_like(key, shapes),
-        jax.tree.map(lambda local: 0 if local else None, model.local),
-    )
+    noise_of = _staggered_noise(model, key, count)
 
-    def forward(noise: Weights, x: Tree) -> tuple[jax.Array, jax.Array]:
+    def forward(row: jax.Array, x: Tree) -> tuple[jax.Array, jax.Array]:
+        noise = noise_of(row)
         if model.ends_in_product:
             return model.before_last_noise(weights, posterior.scale, noise, x)
         drawn = model.unchecked(weights, posterior.scale, noise, x)
         return drawn, drawn - task.apply(weights, x)
 
-    outputs, deviations = jax.vmap(forward, (axes, 0))(noise, x)
+    outputs, deviations = jax.vmap(forward)(jnp.arange(count), x)
     if not model.ends_in_product:
         deviations = jnp.full_like(outputs, _SMOOTHING * jnp.sqrt(jnp.mean(deviations**2) + 1e-18))
     return outputs, deviations
+
+
+def _staggered_noise(model: NoisyModel, key: jax.Array, count: int) -> Callable[[jax.Array], Weights]:
+    """Return the map from a row's number to its normals.
+
+    A product's normals are a window on one short stream, which moves on by one for each row. A row's own are
+    independent, so the batch's mean is unbiased, and no two rows give a unit the same.
+    """
+
+    def lengthened(shape: Any, local: bool) -> Any:
+        return shape.update(shape=(shape.size + count - 1,)) if local else shape
+
+    def window(row: jax.Array, stream: jax.Array, shape: Any, local: bool) -> jax.Array:
+        return jax.lax.dynamic_slice(stream, (row,), (shape.size,)).reshape(shape.shape) if local else stream
+
+    streams = normal_like(key, jax.tree.map(lengthened, model.noise, model.local))
+    return lambda row: jax.tree.map(partial(window, row), streams, model.noise, model.local)
 
 
 def mean_over_chunks(

@@ -188,7 +188,10 @@ class Trainer:
         return jnp.float32(_HORIZON if self.steps is None else self.steps)
 
     def _point(self, variables: Variables) -> _Point:
-        sigma, scale = (one.value(at) for one, at in zip(self.prior.ladders, variables.rungs, strict=True))
+        sigma, scale = (
+            one.value(at if one.count > 1 else jax.lax.stop_gradient(at))  # each slope reads every weight
+            for one, at in zip(self.prior.ladders, variables.rungs, strict=True)
+        )
         return self._resized(variables, sigma, scale)
 
     def _resized(self, variables: Variables, sigma: Real, scale: Real) -> _Point:
