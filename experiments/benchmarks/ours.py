@@ -30,7 +30,7 @@ MODELS = {
     "cnn": {"model.name": "cnn"},
     "784-64-10": {"model.name": "mlp", "model.hidden": [64]},
 }
-F_QUAD = Path(__file__).parents[1] / "methods" / "f-quad.toml"
+METHODS = Path(__file__).parents[1] / "methods"
 # Each fit reads half of MNIST, and the posterior is the narrow prior around its result: a hold-out bound.
 FITS = {"mlp": partial(shifted_fit.fit, steps=2000), "cnn": edge_fit.fit}
 HOLD_OUT = {"delta": 0.035, "data.source": "mnist", "prior.sigma": 1e-4, "posterior.steps": 0}
@@ -51,9 +51,9 @@ def monte_carlo(model: str, draws: int, m: int) -> Timing:
     return replace(timing, failed=risk.draws != draws)
 
 
-def data_free_certificate(published: float) -> Timing:
+def data_free_certificate(method: str, published: float) -> Timing:
     """PBB's own problem: every layer of the `mlp` is trained, and the bound counts every example."""
-    return _certificate(configure(F_QUAD), None, published)
+    return _certificate(configure(METHODS / f"{method}.toml"), None, published)
 
 
 def hold_out_certificate(model: str, published: float) -> Timing:

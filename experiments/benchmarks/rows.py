@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from experiments.benchmarks import cold
+from experiments.benchmarks import cold, release
 from experiments.benchmarks.reading import compared
 from experiments.benchmarks.timing import Timing, in_new_process, repeated
 
@@ -34,7 +34,7 @@ class Comparison:
         if self.of_memory:
             return self.baseline.peak / self.ours.peak
         seconds = self.ours.seconds + self.counts_compilation * self.ours.compilation
-        return 0.0 if self.ours.failed else self.baseline.seconds / seconds
+        return 0.0 if self.ours.failed or not seconds else self.baseline.seconds / seconds
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def monte_carlo(model: str, divisor: int) -> Comparison:
     )
 
 
-def data_free(published: float, _: int) -> Comparison:
-    ours = apart("ours.data_free_certificate", published)
+def data_free(method: str, published: float, _: int) -> Comparison:
+    ours = apart("ours.data_free_certificate", method, published)
     return Comparison(ours, apart("baselines.data_free_certificate", "mlp", 20), counts_compilation=True)
 
 
@@ -104,6 +104,10 @@ def cold_run(data: str, loosest: float, _: int) -> Comparison:
     return Comparison(cold.run(data, loosest), apart("cold.imports"))
 
 
+def since_release(data: str, _: int) -> Comparison:
+    return Comparison(*release.compared(data))
+
+
 _in_one_process = cache(in_new_process)
 
 
@@ -115,12 +119,13 @@ def second_call(changed: str, _: int) -> Comparison:
 ROWS = (
     Row("risk-mlp", "a draw for each example", 150, partial(monte_carlo, "mlp")),
     Row("risk-cnn", "a draw for each example", 30, partial(monte_carlo, "cnn")),
-    Row("data-free-mlp", "PBB's data-free prior, 0.3155", 50, partial(data_free, 0.3155)),
+    Row("data-free-mlp", "PBB's data-free prior, 0.3155", 50, partial(data_free, "quick-data-free", 0.3155)),
+    Row("f-quad-mlp", "PBB's data-free prior, 0.3155", None, partial(data_free, "f-quad", 0.3155)),
     Row("hold-out-mlp", "PBB's split prior, 0.0279", 10, partial(hold_out, "mlp", 0.0279)),
     Row("hold-out-cnn-hand-set-filters", "PBB's split prior, 0.0155", 20, partial(hold_out, "cnn", 0.0155)),
     Row("step-mlp", "PBB's step", 2, partial(posterior_step, "mlp", None, 1000)),
     Row("step-cnn", "PBB's step", 2, partial(posterior_step, "cnn", None, 60)),
-    Row("step-mlp-per-weight", "PBB's step", 2, partial(posterior_step, "mlp", "per-weight", 200)),
+    Row("step-mlp-per-weight", "PBB's step", 2, partial(posterior_step, "mlp", "per-weight", 1000)),
     Row("step-cnn-per-weight", "PBB's step", 2, partial(posterior_step, "cnn", "per-weight", 40)),
     Row("neighbours-rate", "JAX's matrix product", 0.7, neighbour_rate),
     Row("neighbours-mlp", "retraining", None, partial(neighbours, "mlp")),
@@ -137,6 +142,7 @@ ROWS = (
     Row("command-bound", "1 s", 1, partial(command, BOUND)),
     Row("cold-digits", "importing JAX", 1 / 5, partial(cold_run, "digits", 0.2314)),
     Row("cold-breast-cancer", "importing JAX", 1 / 5, partial(cold_run, "breast_cancer", 0.1424)),
+    Row("default-mnist", "the first release", 2, partial(since_release, "mnist")),
     Row("second-delta", "another seed", 1 / 1.5, partial(second_call, "delta")),
     Row("second-m", "another seed", None, partial(second_call, "m")),
 )
