@@ -43,7 +43,7 @@ def advance(trainer: Trainer, state: State, first: Any, last: Any) -> State:
         light = _steps(holding, light, jnp.maximum(start + 1, first), end)
         return _merged(held, lambda old, _: old, state, light)
 
-    return jax.lax.fori_loop(first // _ROUND, -(-last // _ROUND), one_round, state)  # type: ignore[no-any-return]
+    return jax.lax.fori_loop(first // _ROUND, -(-last // _ROUND), one_round, state)
 
 
 @jax.tree_util.register_dataclass
@@ -86,7 +86,7 @@ def _held_arrays(trainer: Trainer) -> Weights:
 
 
 def _steps(trainer: Trainer, state: State, first: Any, last: Any) -> State:
-    return jax.lax.fori_loop(first, last, lambda _, state: trainer.step(state, trainer.sample)[0], state)  # type: ignore[no-any-return]
+    return jax.lax.fori_loop(first, last, lambda _, state: trainer.step(state, trainer.sample)[0], state)
 
 
 def _merged(held: Weights, merge: Any, old: State, new: State, with_moments: bool = True) -> State:

@@ -45,9 +45,8 @@ def test_only_a_rounds_first_step_moves_the_held_variances(monkeypatch):
     ones = jax.tree.map(jnp.ones_like, start.variables.posterior)
     start = start._replace(variables=start.variables._replace(posterior=ones))
     advance = jax.jit(rounds.advance)
-    first, fifth, whole = (advance(trainer, start, 0, last) for last in (1, 5, 16))
-    sixth = advance(trainer, fifth, 5, 6)
-    later = advance(trainer, sixth, 6, 18)
+    first, nearly, whole = (advance(trainer, start, 0, last) for last in (1, 15, 16))
+    later = advance(trainer, nearly, 15, 18)
 
     def moved(before, after, part, array):
         return np.all(before.variables.posterior[part][array] != after.variables.posterior[part][array])
@@ -60,7 +59,7 @@ def test_only_a_rounds_first_step_moves_the_held_variances(monkeypatch):
     )
     assert moved(first, whole, "log_ratio", "head/kernel")
     assert moved(first, whole, "offset", "hidden/0/kernel")
-    assert float(sixth.objective) == pytest.approx(float(trainer.info(fifth).kl), rel=1e-5)
+    assert float(whole.objective) == pytest.approx(float(trainer.info(nearly).kl), rel=1e-5)
 
 
 class _Kl(sp.Objective):
