@@ -3,6 +3,7 @@
 Usage: devices_job.py DATA FOLDER MODE. The mode `export` also lowers each stage for TPU and CUDA.
 """
 
+import gc
 import json
 import re
 import sys
@@ -17,6 +18,7 @@ import numpy as np
 import optax
 
 data, folder, mode = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
+gc.set_threshold(100_000, 50, 100)  # as in conftest.py
 sys.path.insert(0, str(Path(__file__).parents[1]))
 jit, stages = jax.jit, defaultdict(Counter)
 

@@ -86,6 +86,11 @@ def step_counts(model: str, kind: str, spacing: int, _: int) -> Comparison:
     return Comparison(apart("ours.priors", model, kind, steps), apart("ours.priors", model, kind, steps[-1:]))
 
 
+def trajectory_step(hidden: tuple[int, ...], divisor: int) -> Comparison:
+    (ours, gradient), peak = in_new_process("walking.step_and_gradient", 60_000 // divisor, 28, hidden)
+    return Comparison(replace(ours, peak=peak), gradient)
+
+
 def csv(kind: str, of_memory: bool, divisor: int) -> Comparison:
     return Comparison(*compared(kind, divisor), of_memory=of_memory)
 
@@ -134,6 +139,8 @@ ROWS = (
     Row(
         "step-counts-measured", "the longest alone", 1 / 1.5, partial(step_counts, "784-64-10", "measured", 1)
     ),
+    Row("trajectory-mlp", "one gradient over S", 1 / 1.5, partial(trajectory_step, (600, 600, 600))),
+    Row("trajectory-784-64-10", "one gradient over S", 1 / 1.5, partial(trajectory_step, (64,))),
     Row("csv-floats", "pandas.read_csv", 1 / 4, partial(csv, "floats", False)),
     Row("csv-floats-memory", "pandas.read_csv", 1 / 3, partial(csv, "floats", True)),
     Row("csv-mixed", "pandas.read_csv", 1 / 4, partial(csv, "mixed", False)),

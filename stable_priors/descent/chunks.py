@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -63,6 +63,7 @@ def _batch_gradient(task: Task, batch: Sample, rewrite: bool) -> Weights:
     return jax.grad(lambda weights: losses(task, weights, batch).sum())(task.initial)
 
 
+@lru_cache(1024)
 def _numbers_computed(program: Any) -> int:
     outputs = sum(math.prod(output.aval.shape) for equation in program.eqns for output in equation.outvars)
     return outputs + sum(map(_numbers_computed, subjaxprs(program)))

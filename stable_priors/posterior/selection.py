@@ -30,6 +30,7 @@ from stable_priors.evaluation.risk import exact_risk
 from stable_priors.hosts import as_on_first_host
 from stable_priors.models.tasks import Task
 from stable_priors.posterior.compression import compress
+from stable_priors.posterior.rounds import advance
 from stable_priors.posterior.training import (
     Info,
     State,
@@ -142,7 +143,7 @@ def _run_through(trainer: Trainer, fitting: Fitting, label: str) -> dict[str, An
 
 
 def _run(state: State, first: int, last: int, trainer: Trainer) -> tuple[State, Info]:
-    state = jax.lax.fori_loop(first, last, lambda _, state: trainer.step(state, trainer.sample)[0], state)
+    state = advance(trainer, state, first, last)
     return state, trainer.info(state)
 
 
