@@ -80,14 +80,16 @@ def ask_first_host(question: Callable[[], object]) -> bool:
 
 
 def require_same_model(describe: Callable[[], str]) -> None:
-    """Refuse on every host if any has another description of the model. All must call this together.
+    """Refuse on every host if any has another description of the task. All must call this together.
 
     Each host scores a share of the draws with the arrays that its own code holds.
     """
     if jax.process_count() > 1:
         own = np.frombuffer(hashlib.sha256(describe().encode()).digest(), np.uint8)
         if (multihost_utils.process_allgather(own) != own).any():
-            raise ValueError("the hosts' models differ in frozen weights or in code; give all the same one")
+            raise ValueError(
+                "the hosts differ in their frozen weights, code or loss; give all the same model and data"
+            )
 
 
 def differs_from_first_host(values: Any) -> bool:

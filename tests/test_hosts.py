@@ -1,5 +1,6 @@
 """Hosts whose models differ. The exchange is played back here; test_devices.py starts real processes."""
 
+import jax
 import numpy as np
 import pytest
 from flax import nnx
@@ -35,8 +36,16 @@ def by_hand(shift):
     sp.assess(task, sample, sp.priors.data_free(task, sample, sigma=1.0), posterior)
 
 
-@pytest.mark.parametrize("run", [by_certify, by_hand])
-def test_frozen_weights_that_differ_between_hosts_are_refused(run, monkeypatch):
+def by_cap(shift):
+    """A cap is in units of the scaled targets, so hosts with other data may have another."""
+    sample = sp.data.Sample(X, X[:, 0])
+    task = sp.models.task("linear", sample, loss="absolute", loss_cap=1.0 + float(shift))
+    prior = sp.priors.data_free(task, sample, sigma=1.0)
+    sp.assess(task, sample, prior, sp.Gaussian(task.initial, jax.tree.map(np.ones_like, task.initial)))
+
+
+@pytest.mark.parametrize("run", [by_certify, by_hand, by_cap])
+def test_frozen_weights_or_losses_that_differ_between_hosts_are_refused(run, monkeypatch):
     sent = []
 
     def gather(own):

@@ -177,7 +177,7 @@ def certificates(
     To replay a run, give its `stored` theorems.
     """
     make_room_for_programs()
-    require_same_model(lambda: jax.jit(task.apply).lower(task.initial, task.example).as_text())
+    require_same_model(lambda: jax.jit(_loss_of_row).lower(task, sample.take(0)).as_text())
     for prior in priors.values():
         prior.require_proper()
         prior.family.require_suited(task, sample)
@@ -199,6 +199,10 @@ def certificates(
         terms, baseline = predictor.terms(prior, fitted), task.baseline(counted)
         made[name] = Certificate(rule, terms, risks[name], ledger, premises, baseline, means, classes)
     return made
+
+
+def _loss_of_row(task: Task, row: Sample) -> jax.Array:
+    return task.certified_loss(task.apply(task.initial, row.x), row.y)
 
 
 def require_covered(
