@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from stable_priors._runtime.keys import stream
 from stable_priors._runtime.weights import Weights, flatten, unstack
 from stable_priors.certificate import Risk
 from stable_priors.data.encoding import Encoding
 from stable_priors.data.features import FeatureMap, fit_features
 from stable_priors.data.sample import Inputs
 from stable_priors.distributions.point import Point
+from stable_priors.evaluation.classes import class_risks
 from stable_priors.evaluation.risk import exact_risk
 from stable_priors.models.architectures import named
 from stable_priors.pipeline.facts import DataFacts
@@ -125,9 +127,11 @@ def _scores_worse(problem: Problem, result: Result, rebuilt: Prior) -> bool:
     """Weights that are near the rebuilt ones may still have been nudged past some of their errors."""
     if not isinstance(result.posterior, Point):
         return False
-    counted = rebuilt.grounds.counted(problem.sample)
-    risk = Risk.exact(exact_risk(problem.task, counted, rebuilt.at_centre()))
-    return exceeds(replace(result.certificate, risk=risk), result.certificate)
+    stored = result.certificate
+    scored = problem.task, rebuilt.grounds.counted(problem.sample), rebuilt.at_centre()
+    classes = class_risks(*scored, 1, stream(0, "unused")) if stored.classes else ()
+    found = replace(stored, risk=Risk.exact(exact_risk(*scored)), classes=classes)
+    return any(map(exceeds, (found, *found.per_class), (stored, *stored.per_class)))
 
 
 def feature_difference(problem: Problem, stored: FeatureMap, x: Inputs) -> float:

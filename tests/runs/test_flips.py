@@ -6,6 +6,7 @@ import pytest
 
 import stable_priors as sp
 from stable_priors.certificate import Risk
+from stable_priors.runs import rebuilding
 from stable_priors.runs.folder import save
 from tests.small import blobs, certify, one_rate
 
@@ -36,3 +37,13 @@ def test_nor_does_that_of_one_class(held_out, tmp_path):
     save(replace(held_out, certificate=stored), tmp_path, None)
     verdict = sp.verify(tmp_path, *blobs())
     assert (verdict.status, verdict.vouched) == (3, here)
+
+
+def test_weights_that_were_nudged_to_favour_one_class_do_not_pass(held_out, tmp_path, monkeypatch):
+    """The stored weights make as many errors as the rebuilt ones, but one fewer in the first class."""
+    first, second, *others = held_out.certificate.classes
+    traded = [replace(one, risk=moved(one.risk, by, one.m)) for one, by in ((first, 1), (second, -1))]
+    monkeypatch.setattr(rebuilding, "class_risks", lambda *_: (*traded, *others))
+    save(held_out, tmp_path, None)
+    verdict = sp.verify(tmp_path, *blobs())
+    assert (verdict.status, verdict.vouched) == (3, None)
