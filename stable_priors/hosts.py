@@ -80,16 +80,16 @@ def ask_first_host(question: Callable[[], object]) -> bool:
 
 
 def require_same_model(describe: Callable[[], str]) -> None:
-    """Refuse on every host if any has another description of the task. All must call this together.
+    """Each host scores a share of the draws with the arrays that its own code holds."""
+    require_same(describe, "models differ in frozen weights, in code or in their loss")
 
-    Each host scores a share of the draws with the arrays that its own code holds.
-    """
+
+def require_same(describe: Callable[[], str], difference: str) -> None:
+    """Refuse on every host if any gives another description. All must call this together."""
     if jax.process_count() > 1:
         own = np.frombuffer(hashlib.sha256(describe().encode()).digest(), np.uint8)
         if (multihost_utils.process_allgather(own) != own).any():
-            raise ValueError(
-                "the hosts differ in their frozen weights, code or loss; give all the same model and data"
-            )
+            raise ValueError(f"the hosts' {difference}; give them all the same")
 
 
 def differs_from_first_host(values: Any) -> bool:

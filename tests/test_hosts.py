@@ -1,4 +1,4 @@
-"""Hosts whose models differ. The exchange is played back here; test_devices.py starts real processes."""
+"""Hosts whose models or data differ. The exchange is played back here; test_devices.py starts real processes."""
 
 import jax
 import numpy as np
@@ -30,6 +30,10 @@ def by_certify(shift):
     sp.certify(model, X, Y, prior="data-free", **given(shift))
 
 
+def by_front(shift):
+    sp.certify(lambda parameters, x: model(parameters, x + shift), X, Y, prior="data-free", **given(0))
+
+
 def by_hand(shift):
     task = sp.models.task(model, sample := sp.data.Sample(X, Y), **given(shift))
     posterior = sp.Gaussian(task.initial, {"head": np.float32(1)})
@@ -44,8 +48,12 @@ def by_cap(shift):
     sp.assess(task, sample, prior, sp.Gaussian(task.initial, jax.tree.map(np.ones_like, task.initial)))
 
 
-@pytest.mark.parametrize("run", [by_certify, by_hand, by_cap])
-def test_frozen_weights_or_losses_that_differ_between_hosts_are_refused(run, monkeypatch):
+def by_data(shift):
+    sp.certify("linear", X + shift, Y)
+
+
+@pytest.mark.parametrize("run", [by_certify, by_front, by_hand, by_cap, by_data])
+def test_frozen_weights_losses_or_data_that_differ_between_hosts_are_refused(run, monkeypatch):
     sent = []
 
     def gather(own):
@@ -57,8 +65,10 @@ def test_frozen_weights_or_losses_that_differ_between_hosts_are_refused(run, mon
     monkeypatch.setattr(hosts, "jax", type("TwoHosts", (), {"process_count": lambda: 2}))
     monkeypatch.setattr(hosts, "multihost_utils", type("Exchange", (), {"process_allgather": gather}))
     monkeypatch.setattr("stable_priors.pipeline.problem.as_on_first_host", lambda values: values)
+    if run is not by_data:  # or the first exchange would be of the data
+        monkeypatch.setattr("stable_priors.pipeline.screening.require_same", lambda *_: None)
     for _ in range(2):
         with pytest.raises(Stop):
-            run(0)
-    with pytest.raises(ValueError, match="frozen weights"):
+            run(np.float32(0))
+    with pytest.raises(ValueError, match="examples differ" if run is by_data else "frozen weights"):
         run(np.float32(1e-6))

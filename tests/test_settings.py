@@ -67,3 +67,8 @@ def test_a_small_table_pays_for_a_short_grid_unless_the_user_has_spoken():
 
     assert (prior(200).sigma, len(prior(200).steps)) == (0.5, 3)
     assert prior(5000).sigma is prior(200, steps=4).sigma is None
+
+
+def test_a_dotted_name_is_pointed_to_its_table():
+    with pytest.raises(ValueError, match="goes inside the table 'prior'"):
+        configure({"prior.steps": 4})

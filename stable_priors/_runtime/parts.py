@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -78,7 +79,7 @@ def total(values: Any) -> Any:
 
 def gathered(array: jax.Array) -> jax.Array:
     """Inside `on_each_device`, stack every device's array."""
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):  # `all_gather` cannot lower keys
+    if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):  # `all_gather` cannot lower keys
         return jax.random.wrap_key_data(gathered(jax.random.key_data(array)), impl=jax.random.key_impl(array))
     return jax.lax.all_gather(array, ITEMS)
 

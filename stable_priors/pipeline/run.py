@@ -17,7 +17,8 @@ from stable_priors.evaluation.assessment import HEADLINE, certificates, require_
 from stable_priors.evaluation.predictors import RANDOM, Predictor
 from stable_priors.evaluation.risk import monte_carlo_risk
 from stable_priors.hosts import require_same_model
-from stable_priors.models.adapter import Adapter, fingerprint_of
+from stable_priors.models.adapter import fingerprint_of
+from stable_priors.models.inputs import example_of
 from stable_priors.pipeline.facts import DataFacts
 from stable_priors.pipeline.footprint import require_room
 from stable_priors.pipeline.premises import stated_premises
@@ -55,7 +56,7 @@ def certify_problem(
         setup = set_up(problem)
         problem = setup.problem
         require_room(setup)
-        require_same_model(partial(_frozen_hashes, problem.adapter))
+        require_same_model(partial(_whole_model, problem))
         setup.recipe.require_sound(problem.task)
         candidates = build(setup)
         for candidate in candidates:
@@ -124,9 +125,11 @@ def held_out_risk(problem: Problem, posterior: Posterior) -> float | None:
     return monte_carlo_risk(problem.task, problem.test, posterior, draws, key).mean
 
 
-def _frozen_hashes(adapter: Adapter) -> str:
-    """Of every array that the posterior does not cover, even in layers that run outside the task."""
-    return f"{adapter.fingerprint} {fingerprint_of(jax.tree.leaves(adapter.whole.frozen))}"
+def _whole_model(problem: Problem) -> str:
+    """Describe its code and its frozen arrays, even in layers that run outside the task."""
+    whole = problem.adapter.whole
+    code = jax.jit(whole.call).lower(whole.arrays(problem.task.initial), example_of(problem.inputs))
+    return f"{problem.adapter.fingerprint} {fingerprint_of(jax.tree.leaves(whole.frozen))} {code.as_text()}"
 
 
 @contextmanager

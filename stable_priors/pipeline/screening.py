@@ -11,6 +11,7 @@ from stable_priors.data.labels import SPREADSHEET_ERROR
 from stable_priors.data.sample import as_array
 from stable_priors.data.sheets import is_position
 from stable_priors.data.table import require_more_than_text
+from stable_priors.hosts import require_same
 from stable_priors.pipeline.footprint import require_room_for_data
 from stable_priors.pipeline.problem import Problem, pose
 from stable_priors.pipeline.regression import require_classes
@@ -22,6 +23,7 @@ _HOLD_GROUPS = (".npz", ".npy", "/")  # the kinds of source in which data.group 
 
 def screened(config: Config, code: UserCode, examples: Examples) -> Problem:
     """Pose the problem, unless its rows are unsound or an argument would be ignored."""
+    require_same(lambda: examples.sha256, "examples differ")
     require_room_for_data(config, examples)
     require_sound(config, examples)
     return require_used(pose(config, examples, code=code), config)

@@ -21,6 +21,8 @@ def parse(kind: type[T], values: Mapping[str, Any]) -> T:
         if first["type"] != "unexpected_keyword_argument":
             reason = first["msg"].lower().removeprefix("value error, ")
             raise ValueError(f"setting {path!r}: {reason}, got {reprlib.repr(first['input'])}") from None
+        if path in paths(kind):
+            raise ValueError(f"the setting {path!r} goes inside the table {path.split('.')[0]!r}") from None
         misplaced = [other for other in paths(kind) if other.split(".")[-1] == path.split(".")[-1]]
         nearest = difflib.get_close_matches(path, misplaced or paths(kind), n=1, cutoff=0)
         raise ValueError(f"unknown setting {path!r}; the nearest is {nearest[0]!r}") from None

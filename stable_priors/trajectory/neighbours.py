@@ -76,7 +76,7 @@ def _on_device(shards: Parts, layouts: Parts, task: Task, plan: Plan, at: Survey
     if plan.local_steps == 1:
         return first
     outside = jax.tree.map(lambda leaf: leaf[others], folds)
-    return jax.lax.map(lambda one: _further_steps(*one, task, sample, plan, at, step), (first, outside))
+    return jax.lax.map(lambda one: _further_steps(one, task, sample, plan, at, step), (first, outside))
 
 
 @jax.default_matmul_precision("highest")
@@ -111,9 +111,10 @@ def _fold_gradient(fold: Folds, task: Task, sample: Sample, plan: Plan, at: Surv
 
 
 def _further_steps(
-    first: Weights, folds: Folds, task: Task, sample: Sample, plan: Plan, at: Survey, step: Any
+    neighbour: tuple[Weights, Folds], task: Task, sample: Sample, plan: Plan, at: Survey, step: Any
 ) -> Weights:
     """Go on from one neighbour's first gradient, by steps without noise on the folds that it has."""
+    first, folds = neighbour
     rate, count = plan.rate(step) * at.gain, len(folds.examples)
 
     def further(_: Any, so_far: Weights) -> Weights:
