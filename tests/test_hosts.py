@@ -1,4 +1,4 @@
-"""Hosts whose models or data differ. The exchange is played back here; test_devices.py starts real processes."""
+"""Hosts whose models or data differ. The exchange is mocked here; test_devices.py starts real processes."""
 
 import jax
 import numpy as np
