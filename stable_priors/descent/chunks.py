@@ -57,6 +57,7 @@ def _numbers_each(task: Task, rewrite: bool) -> int:
 
 
 @partial(jax.jit, static_argnames="rewrite")  # only ever traced, and the traces are cached
+@jax.default_matmul_precision("highest")  # as descents run, whose convolutions hold the most
 def _batch_gradient(task: Task, batch: Sample, rewrite: bool) -> Weights:
     task = replace(task, apply=with_matrix_convolutions(task.apply)) if rewrite else task
     return jax.grad(lambda weights: losses(task, weights, batch).sum())(task.initial)

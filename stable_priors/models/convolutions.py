@@ -2,11 +2,16 @@
 
 There XLA's own convolution is many times slower inside `scan`, and with weights for each example. An
 accelerator keeps it, since that is what reaches cuDNN.
+
+Winograd's form is faster still, but it rounds a sum that is exactly zero, as on a blank part of an image, to
+either side. So where full precision is asked for, it only scores kernels that differ from example to example,
+in a model with no jump. Descents and fixed predictors keep the plain sums.
 """
 
 import itertools
+import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -15,9 +20,27 @@ import jax.numpy as jnp
 from stable_priors._runtime.devices import is_cpu, unfused
 from stable_priors._runtime.weights import Weights
 from stable_priors.data.trees import Tree
-from stable_priors.models.program import bind, run
+from stable_priors.models.program import bind, downstream, nested, run, variables
+from stable_priors.models.winograd import winograd
 
-_WIDE = 16  # input channels
+Convolve = Callable[[jax.Array, jax.Array], jax.Array]
+
+_WIDE = 16  # channels
+_LARGE = 144  # outputs in each channel, which repay the transform of a kernel that serves one example
+# Operations that turn a small error into a small error, and calls, whose own operations decide.
+_CONTINUOUS = {
+    *("add", "sub", "neg", "mul", "max", "min", "abs", "square", "tanh", "logistic", "erf", "erfc"),
+    *(
+        "dot_general",
+        "conv_general_dilated",
+        "reduce_sum",
+        "reduce_max",
+        "reduce_window_sum",
+        "reduce_window_max",
+    ),
+    *("reshape", "transpose", "slice", "squeeze", "broadcast_in_dim", "concatenate", "pad"),
+    *("jit", "custom_jvp_call"),
+}
 
 
 def with_suited_convolutions(apply: Callable[[Weights, Tree], jax.Array]) -> Any:
@@ -32,15 +55,22 @@ def with_matrix_convolutions(apply: Callable[[Weights, Tree], jax.Array]) -> Any
     def rewritten(weights: Weights, x: Tree) -> jax.Array:
         program = jax.make_jaxpr(lambda weights, x: apply(weights, x))(weights, x)
         known = bind(program, jax.tree.leaves((weights, x)))
-        return run(program.jaxpr.eqns, known, program.jaxpr.outvars, _rewrite)[0]
+        return run(program.jaxpr.eqns, known, program.jaxpr.outvars, partial(_rewrite, program.jaxpr))[0]
 
     return rewritten
 
 
-def _rewrite(equation: Any, operation: Callable[..., Any], operands: list[Any]) -> Any:
+def _rewrite(program: Any, equation: Any, operation: Callable[..., Any], operands: list[Any]) -> Any:
+    name, settings = equation.primitive.name, equation.params
+    if _is_plain(equation):
+        return _convolved(equation, operands, program)
+    if name == "reduce_max" and len(settings["axes"]) > 1 and jax.default_matmul_precision.value is None:
+        return _largest(operands[0], settings["axes"])
+    return operation(*operands)
+
+
+def _convolved(equation: Any, operands: list[Any], program: Any) -> jax.Array:
     settings = equation.params
-    if equation.primitive.name != "conv_general_dilated" or not _is_plain(settings):
-        return operation(*operands)
     image_axes, kernel_axes, result_axes = settings["dimension_numbers"]
     image = operands[0].transpose(image_axes[0], *image_axes[2:], image_axes[1])  # batch, space, channel
     kernel = operands[1].transpose(*kernel_axes[2:], kernel_axes[1], kernel_axes[0])  # space, in, out
@@ -56,27 +86,89 @@ def _rewrite(equation: Any, operation: Callable[..., Any], operands: list[Any]) 
             strides[axis + 1] = stride
         return jax.lax.slice(image, starts, ends, strides)
 
-    def product(image: jax.Array, kernel: jax.Array, first_axis: int = 0) -> jax.Array:
+    def product(image: jax.Array, kernel: jax.Array, first_axis: int) -> jax.Array:
         positions = itertools.product(*map(range, kernel.shape[:-2]))
         patches = jnp.concatenate([window(image, dict(enumerate(at, first_axis))) for at in positions], -1)
         return jnp.matmul(patches, kernel.reshape(-1, kernel.shape[-1]), precision=settings["precision"])
 
-    @jax.custom_jvp
+    def by_patches(image: jax.Array, kernel: jax.Array) -> jax.Array:
+        return product(image, kernel, 0)
+
     def by_rows(image: jax.Array, kernel: jax.Array) -> jax.Array:
         """With no gradient to keep the patches for, a product for each row of the kernel copies far less."""
         return reduce(jnp.add, (window(product(image, row, 1), {0: at}) for at, row in enumerate(kernel)))
 
-    @by_rows.defjvp
-    def by_patches(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-        result, change = jax.jvp(product, primals, tangents)
-        return result, unfused(jnp.copy, change)  # so that the backward pass transposes a finished array
+    def with_derivative(convolve: Convolve) -> Convolve:
+        def derivative(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+            result, change = jax.jvp(by_patches, primals, tangents)
+            return result, unfused(jnp.copy, change)  # so that the backward pass transposes a finished array
 
-    is_wide = kernel.ndim > 3 and kernel.shape[-2] >= _WIDE and settings["window_strides"][0] == 1
-    result = (by_rows if is_wide else product)(image, kernel)
+        wrapped = jax.custom_jvp(convolve)
+        wrapped.defjvp(derivative)
+        return wrapped
+
+    later = program.replace(eqns=downstream(program.eqns, equation.outvars))
+    is_loose, is_tiled = settings["precision"] is None, _suits_tiles(equation)
+    if is_tiled and is_loose:
+        convolve: Convolve = winograd
+    elif is_tiled and _is_continuous(later):
+        convolve = with_derivative(_tiled_for_own_kernels(by_rows))
+    elif kernel.ndim > 3 and kernel.shape[-2] >= _WIDE and settings["window_strides"][0] == 1:
+        convolve = with_derivative(by_rows)
+    elif is_loose and any(map(_suits_tiles, later.eqns)):
+        convolve = with_derivative(by_patches)
+    else:
+        convolve = by_patches
+    result = convolve(image, kernel)
     placed = jnp.moveaxis(result, range(result.ndim), (result_axes[0], *result_axes[2:], result_axes[1]))
     return placed.astype(equation.outvars[0].aval.dtype)
 
 
-def _is_plain(settings: dict[str, Any]) -> bool:
+def _is_plain(equation: Any) -> bool:
+    if equation.primitive.name != "conv_general_dilated":
+        return False
+    settings = equation.params
     groups = (settings["feature_group_count"], settings["batch_group_count"], *settings["lhs_dilation"])
     return set(groups) == {1} and all(side >= 0 for pair in settings["padding"] for side in pair)
+
+
+def _suits_tiles(equation: Any) -> bool:
+    if not _is_plain(equation):
+        return False
+    settings, arrays = equation.params, [atom.aval for atom in (*equation.invars, *equation.outvars)]
+    _, kernel, result = (
+        [array.shape[axis] for axis in axes]
+        for array, axes in zip(arrays, settings["dimension_numbers"], strict=True)
+    )
+    is_dense = kernel[2:] == [3, 3] and {*settings["window_strides"], *settings["rhs_dilation"]} == {1}
+    is_large = min(kernel[:2]) >= _WIDE and math.prod(result[2:]) >= _LARGE
+    return is_dense and is_large and all(array.dtype == jnp.float32 for array in arrays)
+
+
+def _is_continuous(program: Any) -> bool:
+    steps = ((step.primitive.name, step.invars) for part in nested(program) for step in part.eqns)
+    return all(name in _CONTINUOUS or (name == "div" and not variables(read[1:])) for name, read in steps)
+
+
+def _tiled_for_own_kernels(plain: Convolve) -> Convolve:
+    convolve = jax.custom_batching.custom_vmap(plain)
+
+    @convolve.def_vmap
+    def each(_: int, mapped: list[bool], image: jax.Array, kernel: jax.Array) -> tuple[jax.Array, bool]:
+        axes = [0 if is_mapped else None for is_mapped in mapped]
+        return jax.vmap(winograd if mapped[1] else plain, axes)(image, kernel), True
+
+    return convolve
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _largest(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    return x.max(axes)
+
+
+@_largest.defjvp
+def _by_selection(axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """JAX's own rule multiplies by this mask, which XLA hands to a slow kernel."""
+    largest = _largest(primals[0], axes)
+    chosen = primals[0] == jnp.expand_dims(largest, axes)
+    return largest, tangents[0].sum(axes, where=chosen) / chosen.sum(axes, largest.dtype)

@@ -1,0 +1,82 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from stable_priors.models.convolutions import with_matrix_convolutions
+
+IMAGE, KERNEL = (1, 16, 13, 14), (17, 16, 3, 3)  # neither side is a whole number of tiles
+
+
+def normals(*shapes):
+    random = np.random.default_rng(0)
+    return [random.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def convolve(kernel, image):
+    return jax.lax.conv_general_dilated(image, kernel, (1, 1), "SAME")
+
+
+def is_tiled(function, *arguments):
+    return "winograd" in str(jax.make_jaxpr(function)(*arguments))
+
+
+def assert_as_in_float64(work, model, *arguments):
+    ours = jax.jit(work(with_matrix_convolutions(model)))(*arguments)
+    with jax.enable_x64():
+        exact = jax.device_get(jax.jit(work(model))(*map(np.float64, arguments)))
+    for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(exact), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=5e-6 * np.abs(expected).max())
+
+
+def test_values_and_two_derivatives_are_xlas():
+    def work(model):
+        def loss(kernel, images):
+            return (jax.vmap(model, (None, 0))(kernel, images) ** 2).sum()
+
+        def derivatives(*arrays):
+            return jax.jvp(jax.value_and_grad(loss, (0, 1)), arrays[:2], arrays[2:])
+
+        return derivatives
+
+    arrays = normals(*[KERNEL, (2, *IMAGE)] * 2)
+    assert is_tiled(work(with_matrix_convolutions(convolve)), *arrays)
+    assert_as_in_float64(work, convolve, *arrays)
+
+
+def test_each_kernel_has_its_own_gradient_on_each_image():
+    def work(model):
+        gradient = jax.grad(lambda kernel, image: (model(kernel, image) ** 2).sum())
+        return jax.vmap(jax.vmap(gradient, (None, 0)), (0, None))
+
+    assert_as_in_float64(work, convolve, *normals((2, *KERNEL), (3, *IMAGE)))
+
+
+def test_a_nan_stays_in_its_own_example():
+    kernel, images = normals(KERNEL, (3, *IMAGE))
+    images[1, 0, 0, 0, 0] = np.nan
+    results = jax.jit(jax.vmap(with_matrix_convolutions(convolve), (None, 0)))(kernel, images)
+    assert np.isnan(results).any((1, 2, 3, 4)).tolist() == [False, True, False]
+
+
+@jax.default_matmul_precision("highest")
+def test_full_precision_tiles_only_the_draws_of_a_model_with_no_jump():
+    kernels, images = normals((2, *KERNEL), (2, *IMAGE))
+
+    def smooth(kernel, image):
+        return jax.nn.relu(convolve(kernel, image)).mean((2, 3))
+
+    model = with_matrix_convolutions(smooth)
+    assert is_tiled(jax.vmap(model), kernels, images)
+    assert_as_in_float64(jax.vmap, smooth, kernels, images)
+    assert not is_tiled(jax.vmap(model, (None, 0)), kernels[0], images)
+    assert not is_tiled(jax.grad(lambda kernels: jax.vmap(model)(kernels, images).sum()), kernels)
+    signs = with_matrix_convolutions(lambda *arrays: jax.jit(jnp.sign)(convolve(*arrays)))
+    assert not is_tiled(jax.vmap(signs), kernels, images)
+
+
+def test_a_pool_shares_its_gradient_among_ties():
+    pool = with_matrix_convolutions(lambda blocks, _: blocks.max((1, 2)))
+    blocks = np.float32([[[1, 1], [0, 1]], [[0, 2], [1, 1]]])
+    gradient = jax.jit(jax.grad(lambda blocks: pool(blocks, ()).sum()))(blocks)
+    assert gradient.ravel().tolist() == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3, 0, 1, 0, 0])
