@@ -4,8 +4,8 @@ There XLA's own convolution is many times slower inside `scan`, and with weights
 accelerator keeps it, since that is what reaches cuDNN.
 
 Winograd's form is faster still, but it rounds a sum that is exactly zero, as on a blank part of an image, to
-either side. So where full precision is asked for, it only scores kernels that differ from example to example,
-in a model with no jump. Descents and fixed predictors keep the plain sums.
+either side. So it serves only drawn weights, in a model with no jump. Descents and fixed predictors keep the
+plain sums, and so does any derivative at full precision.
 """
 
 import itertools
@@ -30,17 +30,21 @@ _LARGE = 144  # outputs in each channel, which repay the transform of a kernel t
 # Operations that turn a small error into a small error, and calls, whose own operations decide.
 _CONTINUOUS = {
     *("add", "sub", "neg", "mul", "max", "min", "abs", "square", "tanh", "logistic", "erf", "erfc"),
-    *(
-        "dot_general",
-        "conv_general_dilated",
-        "reduce_sum",
-        "reduce_max",
-        "reduce_window_sum",
-        "reduce_window_max",
-    ),
+    *("reduce_sum", "reduce_max", "reduce_window_sum", "reduce_window_max"),
     *("reshape", "transpose", "slice", "squeeze", "broadcast_in_dim", "concatenate", "pad"),
-    *("jit", "custom_jvp_call"),
+    *("dot_general", "conv_general_dilated", "jit", "custom_jvp_call"),
 }
+_ARE_DRAWN = jax.make_user_context(False)  # JAX keeps the traces that are made under it apart
+
+
+def for_drawn_weights(apply: Callable[[Weights, Tree], jax.Array]) -> Any:
+    """Return the same function, with leave to round its convolutions more freely."""
+
+    def drawn(weights: Weights, x: Tree) -> jax.Array:
+        with _ARE_DRAWN(True):
+            return apply(weights, x)
+
+    return drawn
 
 
 def with_suited_convolutions(apply: Callable[[Weights, Tree], jax.Array]) -> Any:
@@ -61,11 +65,11 @@ def with_matrix_convolutions(apply: Callable[[Weights, Tree], jax.Array]) -> Any
 
 
 def _rewrite(program: Any, equation: Any, operation: Callable[..., Any], operands: list[Any]) -> Any:
-    name, settings = equation.primitive.name, equation.params
+    is_pool = equation.primitive.name == "reduce_max" and len(equation.params["axes"]) > 1
     if _is_plain(equation):
         return _convolved(equation, operands, program)
-    if name == "reduce_max" and len(settings["axes"]) > 1 and jax.default_matmul_precision.value is None:
-        return _largest(operands[0], settings["axes"])
+    if is_pool and _ARE_DRAWN.value and jax.default_matmul_precision.value is None:
+        return _largest(operands[0], equation.params["axes"])
     return operation(*operands)
 
 
@@ -108,14 +112,12 @@ def _convolved(equation: Any, operands: list[Any], program: Any) -> jax.Array:
         return wrapped
 
     later = program.replace(eqns=downstream(program.eqns, equation.outvars))
-    is_loose, is_tiled = settings["precision"] is None, _suits_tiles(equation)
-    if is_tiled and is_loose:
-        convolve: Convolve = winograd
-    elif is_tiled and _is_continuous(later):
-        convolve = with_derivative(_tiled_for_own_kernels(by_rows))
+    may_tile, is_loose = _ARE_DRAWN.value and _is_continuous(later), settings["precision"] is None
+    if may_tile and _suits_tiles(equation):
+        convolve = winograd if is_loose else with_derivative(winograd)
     elif kernel.ndim > 3 and kernel.shape[-2] >= _WIDE and settings["window_strides"][0] == 1:
         convolve = with_derivative(by_rows)
-    elif is_loose and any(map(_suits_tiles, later.eqns)):
+    elif may_tile and is_loose and any(map(_suits_tiles, later.eqns)):
         convolve = with_derivative(by_patches)
     else:
         convolve = by_patches
@@ -140,25 +142,14 @@ def _suits_tiles(equation: Any) -> bool:
         [array.shape[axis] for axis in axes]
         for array, axes in zip(arrays, settings["dimension_numbers"], strict=True)
     )
-    is_dense = kernel[2:] == [3, 3] and {*settings["window_strides"], *settings["rhs_dilation"]} == {1}
+    is_3x3 = kernel[2:] == [3, 3] and {*settings["window_strides"], *settings["rhs_dilation"]} == {1}
     is_large = min(kernel[:2]) >= _WIDE and math.prod(result[2:]) >= _LARGE
-    return is_dense and is_large and all(array.dtype == jnp.float32 for array in arrays)
+    return is_3x3 and is_large and all(array.dtype == jnp.float32 for array in arrays)
 
 
 def _is_continuous(program: Any) -> bool:
     steps = ((step.primitive.name, step.invars) for part in nested(program) for step in part.eqns)
     return all(name in _CONTINUOUS or (name == "div" and not variables(read[1:])) for name, read in steps)
-
-
-def _tiled_for_own_kernels(plain: Convolve) -> Convolve:
-    convolve = jax.custom_batching.custom_vmap(plain)
-
-    @convolve.def_vmap
-    def each(_: int, mapped: list[bool], image: jax.Array, kernel: jax.Array) -> tuple[jax.Array, bool]:
-        axes = [0 if is_mapped else None for is_mapped in mapped]
-        return jax.vmap(winograd if mapped[1] else plain, axes)(image, kernel), True
-
-    return convolve
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))

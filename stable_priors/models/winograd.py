@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from stable_priors._runtime.devices import unfused
 
 _TILE, _POINTS = 4, 6  # along each axis
-_FINITE = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)  # the last point is infinity
+_FINITE = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)  # the sixth point is infinity
 
 
 def _values(terms: int) -> NDArray[np.float64]:
@@ -41,6 +41,7 @@ def winograd(image: jax.Array, kernel: jax.Array) -> jax.Array:
     return _transform.bind(products, of="result", sides=(sides[0] - 2, sides[1] - 2), back=True)
 
 
+@partial(jax.jit, static_argnames=("of", "sides", "back"))
 def _transformed(x: jax.Array, *, of: str, sides: tuple[int, int], back: bool) -> jax.Array:
     """Map planes [count, *sides, channels] to [points, count * tiles, channels]. `back` is the transpose."""
     matrix, channels = _MATRICES[of], x.shape[-1]
@@ -72,9 +73,8 @@ def _spread(matrix: NDArray[Any], axis: int, tiles: int, x: jax.Array) -> jax.Ar
     """Turn an axis of positions into two, of tiles and of points."""
     width, span = matrix.shape[1], (tiles - 1) * _TILE + 1
     x = _padded(x, axis, 0, span + width - 1 - x.shape[axis])
-    return _mixed(
-        matrix.T, axis, [jax.lax.slice_in_dim(x, at, at + span, _TILE, axis) for at in range(width)]
-    )
+    entries = [jax.lax.slice_in_dim(x, at, at + span, _TILE, axis) for at in range(width)]
+    return _mixed(matrix.T, axis, entries)
 
 
 def _gather(matrix: NDArray[Any], axis: int, x: jax.Array) -> jax.Array:
@@ -125,10 +125,8 @@ def _multiply_each(operands: Any, mapped: Any, *, axes: tuple[str, str, str]) ->
         order = (axes[1 - shared], "io", axes[2])
         result = _product.bind(jax.lax.collapse(tiles, -3, -1), operands[shared], axes=order)
         return result.reshape(*tiles.shape[:-1], -1), tiles.ndim - 3
-    both = (
-        jnp.moveaxis(batching.bdim_at_front(*pair, size), 0, 1) for pair in zip(operands, mapped, strict=True)
-    )
-    return _product.bind(*both, axes=axes), 1
+    both = (batching.bdim_at_front(x, at, size) for x, at in zip(operands, mapped, strict=True))
+    return _product.bind(*(x.swapaxes(0, 1) for x in both), axes=axes), 1
 
 
 def _primitive(name: str, function: Any, shape: Any, each: Any) -> Primitive:

@@ -3,7 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from stable_priors.models.convolutions import with_matrix_convolutions
+from stable_priors.models.convolutions import for_drawn_weights, with_matrix_convolutions
+from stable_priors.models.noise import noisy_model
+from stable_priors.models.tasks import build_task
+from stable_priors.settings.tables import ModelSettings
 
 IMAGE, KERNEL = (1, 16, 13, 14), (17, 16, 3, 3)  # neither side is a whole number of tiles
 
@@ -17,12 +20,16 @@ def convolve(kernel, image):
     return jax.lax.conv_general_dilated(image, kernel, (1, 1), "SAME")
 
 
+def drawn(model):
+    return for_drawn_weights(with_matrix_convolutions(model))
+
+
 def is_tiled(function, *arguments):
     return "winograd" in str(jax.make_jaxpr(function)(*arguments))
 
 
 def assert_as_in_float64(work, model, *arguments):
-    ours = jax.jit(work(with_matrix_convolutions(model)))(*arguments)
+    ours = jax.jit(work(drawn(model)))(*arguments)
     with jax.enable_x64():
         exact = jax.device_get(jax.jit(work(model))(*map(np.float64, arguments)))
     for found, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(exact), strict=True):
@@ -40,7 +47,7 @@ def test_values_and_two_derivatives_are_xlas():
         return derivatives
 
     arrays = normals(*[KERNEL, (2, *IMAGE)] * 2)
-    assert is_tiled(work(with_matrix_convolutions(convolve)), *arrays)
+    assert is_tiled(work(drawn(convolve)), *arrays)
     assert_as_in_float64(work, convolve, *arrays)
 
 
@@ -55,28 +62,33 @@ def test_each_kernel_has_its_own_gradient_on_each_image():
 def test_a_nan_stays_in_its_own_example():
     kernel, images = normals(KERNEL, (3, *IMAGE))
     images[1, 0, 0, 0, 0] = np.nan
-    results = jax.jit(jax.vmap(with_matrix_convolutions(convolve), (None, 0)))(kernel, images)
+    results = jax.jit(jax.vmap(drawn(convolve), (None, 0)))(kernel, images)
     assert np.isnan(results).any((1, 2, 3, 4)).tolist() == [False, True, False]
 
 
 @jax.default_matmul_precision("highest")
-def test_full_precision_tiles_only_the_draws_of_a_model_with_no_jump():
+def test_a_jump_and_a_derivative_at_full_precision_keep_the_plain_sums():
     kernels, images = normals((2, *KERNEL), (2, *IMAGE))
 
     def smooth(kernel, image):
         return jax.nn.relu(convolve(kernel, image)).mean((2, 3))
 
-    model = with_matrix_convolutions(smooth)
-    assert is_tiled(jax.vmap(model), kernels, images)
+    draws = jax.vmap(drawn(smooth))
+    assert is_tiled(draws, kernels, images)
     assert_as_in_float64(jax.vmap, smooth, kernels, images)
-    assert not is_tiled(jax.vmap(model, (None, 0)), kernels[0], images)
-    assert not is_tiled(jax.grad(lambda kernels: jax.vmap(model)(kernels, images).sum()), kernels)
-    signs = with_matrix_convolutions(lambda *arrays: jax.jit(jnp.sign)(convolve(*arrays)))
-    assert not is_tiled(jax.vmap(signs), kernels, images)
+    assert not is_tiled(jax.grad(lambda kernels: draws(kernels, images).sum()), kernels)
+    assert not is_tiled(drawn(lambda *arrays: jax.jit(jnp.sign)(convolve(*arrays))), kernels[0], images[0])
+
+
+def test_only_drawn_weights_are_tiled():
+    task = build_task(ModelSettings(name="cnn", channels=(16, 16), dense=0), (16, 16), 2, 0)
+    model = noisy_model(task)
+    assert is_tiled(model, task.initial, task.initial, model.noise, task.example)
+    assert not is_tiled(task.apply, task.initial, task.example)
 
 
 def test_a_pool_shares_its_gradient_among_ties():
-    pool = with_matrix_convolutions(lambda blocks, _: blocks.max((1, 2)))
+    pool = drawn(lambda blocks, _: blocks.max((1, 2)))
     blocks = np.float32([[[1, 1], [0, 1]], [[0, 2], [1, 1]]])
     gradient = jax.jit(jax.grad(lambda blocks: pool(blocks, ()).sum()))(blocks)
     assert gradient.ravel().tolist() == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3, 0, 1, 0, 0])
