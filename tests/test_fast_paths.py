@@ -10,6 +10,7 @@ COMPARISONS = [
     "test_risk.py",
     "models/test_convolutions.py",
     "models/test_noise.py",
+    "models/test_winograd.py",
     "stability/test_retrain.py",
 ]
 

@@ -52,7 +52,7 @@ def monte_carlo(model: str, draws: int, m: int) -> Timing:
 
 
 def data_free_certificate(method: str, published: float) -> Timing:
-    """PBB's own problem: every layer of the `mlp` is trained, and the bound counts every example."""
+    """PBB's own problem: every layer is trained, and the bound counts every example."""
     return _certificate(configure(METHODS / f"{method}.toml"), None, published)
 
 

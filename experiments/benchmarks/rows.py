@@ -52,9 +52,9 @@ def monte_carlo(model: str, divisor: int) -> Comparison:
     )
 
 
-def data_free(method: str, published: float, _: int) -> Comparison:
+def data_free(model: str, method: str, published: float, _: int) -> Comparison:
     ours = apart("ours.data_free_certificate", method, published)
-    return Comparison(ours, apart("baselines.data_free_certificate", "mlp", 20), counts_compilation=True)
+    return Comparison(ours, apart("baselines.data_free_certificate", model, 20), counts_compilation=True)
 
 
 def hold_out(model: str, published: float, _: int) -> Comparison:
@@ -124,8 +124,19 @@ def second_call(changed: str, _: int) -> Comparison:
 ROWS = (
     Row("risk-mlp", "a draw for each example", 150, partial(monte_carlo, "mlp")),
     Row("risk-cnn", "a draw for each example", 30, partial(monte_carlo, "cnn")),
-    Row("data-free-mlp", "PBB's data-free prior, 0.3155", 50, partial(data_free, "quick-data-free", 0.3155)),
-    Row("f-quad-mlp", "PBB's data-free prior, 0.3155", None, partial(data_free, "f-quad", 0.3155)),
+    Row(
+        "data-free-mlp",
+        "PBB's data-free prior, 0.3155",
+        50,
+        partial(data_free, "mlp", "quick-data-free", 0.3155),
+    ),
+    Row(
+        "data-free-cnn",
+        "PBB's data-free prior, 0.2165",
+        50,
+        partial(data_free, "cnn", "data-free-cnn", 0.2165),
+    ),
+    Row("f-quad-mlp", "PBB's data-free prior, 0.3155", None, partial(data_free, "mlp", "f-quad", 0.3155)),
     Row("hold-out-mlp", "PBB's split prior, 0.0279", 10, partial(hold_out, "mlp", 0.0279)),
     Row("hold-out-cnn-hand-set-filters", "PBB's split prior, 0.0155", 20, partial(hold_out, "cnn", 0.0155)),
     Row("step-mlp", "PBB's step", 2, partial(posterior_step, "mlp", None, 1000)),

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 
 from stable_priors._runtime.weights import Weights
 from stable_priors.data.trees import Tree
+from stable_priors.models.convolutions import for_drawn_weights
 from stable_priors.models.inputs import Example, Signature
 from stable_priors.models.program import bind, downstream, run, variables
 from stable_priors.models.tasks import Apply, Task
@@ -50,7 +51,7 @@ class NoisyModel:
     """A model's one-example program, rewritten to take its weights' noise as standard normals."""
 
     def __init__(self, apply: Apply, weights: Weights, example: Example) -> None:
-        self._program = jax.make_jaxpr(apply)(weights, example)
+        self._program = jax.make_jaxpr(for_drawn_weights(apply))(weights, example)
         self._structure: Any = jax.tree.structure(weights)
         leaves = jax.tree.leaves(weights)
         self._products = _vector_products(self._program.jaxpr, len(leaves))
