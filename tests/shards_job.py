@@ -57,7 +57,7 @@ def neighbours_ignore_their_folds():
 
 def work_of_a_device():
     """A device's operations and bytes, with an accelerator's convolutions. A loop's body counts once."""
-    x = np.zeros((4096, 6, 6), np.float32)
+    x = np.zeros((4096, 12, 12), np.float32)
     sample, devices = sp.data.Sample(x, np.arange(4096, dtype=np.int32) % 2), jax.device_count()
 
     def cost(function, *arguments):
@@ -72,7 +72,7 @@ def work_of_a_device():
             return cost(lambda state, trainer: trainer.step(state, trainer.sample)[0], state, trainer)
 
     with accelerator(1):
-        task = sp.models.task("cnn", sample, channels=[4, 4], dense=2)
+        task = sp.models.task("cnn", sample, channels=[8, 8], dense=2)
         trainer = sp.posterior.trainer(task, sample, sp.priors.data_free(task, sample, sigma=0.1))
         trainer = place(replace(trainer, sample=dealt(sample), devices=devices, batch_size=1024))
         state = jax.eval_shape(training.started, trainer)

@@ -34,7 +34,8 @@ def check(plan: Plan) -> Iterator[Coverage | Comparison]:
         _, axes = np.unique(source.integers(AXES, size=M), return_inverse=True)
         labels = 2 * source.integers(2, size=M) - 1
         means = _neighbours(axes, labels)
-        weights, leaks[repeat], _ = release(means, _SIGMA, key, repeat)
+        y, leaks[repeat], _ = release(means, _SIGMA, key, repeat)
+        weights = np.asarray(y)
         risks[repeat] = np.mean((weights[axes] > 0) != (labels > 0))
         ratios[repeat] = _log_ratio(weights, means)
     worst = np.argmin(leaks - ratios)

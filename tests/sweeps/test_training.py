@@ -36,7 +36,7 @@ def swept(tmp_path_factory):
         return lambda *a, **k: calls.update([name]) or function(*a, **k)
 
     with pytest.MonkeyPatch.context() as patch:
-        for module, name in ((points, "pose"), (centres, "compiled"), (measured, "measure")):
+        for module, name in ((points, "pose"), (centres, "descended"), (measured, "measure")):
             patch.setattr(module, name, counted(name, getattr(module, name)))
         record = points.Certifier.record
         patch.setattr(points.Certifier, "record", lambda *a: compiled.append(0) or record(*a))
@@ -47,7 +47,7 @@ def swept(tmp_path_factory):
 
 
 def test_each_seed_has_one_trajectory_and_one_set_of_neighbours(swept):
-    assert swept[3] == {"pose": 2, "compiled": 2, "measure": 2}  # `compiled` makes each descent's call
+    assert swept[3] == {"pose": 2, "descended": 2, "measure": 2}
 
 
 def test_points_of_the_same_shape_compile_once(swept):
