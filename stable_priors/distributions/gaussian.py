@@ -19,7 +19,7 @@ from stable_priors.bounds.rules import CrossFitted, Rule, StableCentre
 from stable_priors.bounds.theorems import Theorem6, log_prior_delta_limit
 from stable_priors.distributions.member import Member
 from stable_priors.distributions.point import Point
-from stable_priors.distributions.protocols import Family, Fitted, Location, Posterior, shapes
+from stable_priors.distributions.protocols import DEAR, Family, Fitted, Location, Posterior, shapes
 from stable_priors.models.noise import noisy_model
 from stable_priors.models.tasks import Task
 
@@ -31,7 +31,8 @@ class Sampler(NamedTuple):
     scale: Weights
 
     def draw_logits(self, task: Task, key: jax.Array, x: jax.Array) -> jax.Array:
-        model = noisy_model(task)
+        # Blocks are scored with plain sums, and a user's model may rest on an exact tie or a fixed filter.
+        model = noisy_model(task, may_tile=bool(task.built_in) and size(noisy_model(task).noise) <= DEAR)
         return model(self.weights, self.scale, normal_like(key, model.least_noise), x)
 
 

@@ -17,7 +17,7 @@ from stable_priors.bounds.rules import MaxDivergence, Rule, Unseen
 from stable_priors.data.sample import Sample
 from stable_priors.models.tasks import Task
 
-_DEAR = 2**18  # normals for one draw
+DEAR = 2**18  # normals for one draw
 
 
 @jax.tree_util.register_dataclass
@@ -64,7 +64,7 @@ class Posterior(ABC):
 
     def draws_in_blocks(self, task: Task, draws: int) -> int | None:
         """If draws are so dear that each should be scored on a block of rows, how many to make."""
-        return draws if self.normals(task) > _DEAR else None
+        return draws if self.normals(task) > DEAR else None
 
     def prepared(self, task: Task) -> Any:
         """Something with the same `draw_logits`, and the work that all draws share already done."""

@@ -4,8 +4,8 @@ There XLA's own convolution is many times slower inside `scan`, and with weights
 accelerator keeps it, since that is what reaches cuDNN.
 
 Winograd's form is faster still, but it rounds a sum that is exactly zero, as on a blank part of an image, to
-either side. So it serves only drawn weights, in a model with no jump. Descents and fixed predictors keep the
-plain sums, and so does any derivative at full precision.
+either side. So it serves only a posterior's training and a built-in model's draws, and only if no jump
+follows. Descents and fixed predictors keep the plain sums, and so does any derivative at full precision.
 """
 
 import itertools

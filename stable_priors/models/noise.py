@@ -51,7 +51,7 @@ class NoisyModel:
     """A model's one-example program, rewritten to take its weights' noise as standard normals."""
 
     def __init__(self, apply: Apply, weights: Weights, example: Example) -> None:
-        self._program = jax.make_jaxpr(for_drawn_weights(apply))(weights, example)
+        self._program = jax.make_jaxpr(apply)(weights, example)
         self._structure: Any = jax.tree.structure(weights)
         leaves = jax.tree.leaves(weights)
         self._products = _vector_products(self._program.jaxpr, len(leaves))
@@ -157,16 +157,21 @@ class NoisyModel:
         return outputs, spared, resolved
 
 
-def noisy_model(task: Task) -> NoisyModel:
+def noisy_model(task: Task, may_tile: bool = False) -> NoisyModel:
+    """With `may_tile`, convolutions may take Winograd's form, and so round otherwise than `task.apply`."""
     leaves, structure = jax.tree.flatten(task.initial)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
     context = jax.default_matmul_precision.value, jax.sharding.get_abstract_mesh()
-    return _noisy_model(task.apply, structure, shapes, Signature.of(task.example), context)
+    return _noisy_model(task.apply, structure, shapes, Signature.of(task.example), may_tile, context)
 
 
 @cache  # tracing fixes the precision and the mesh of each product, so those are part of the key
-def _noisy_model(apply: Apply, structure: Any, leaves: Any, inputs: Signature, _: Any) -> NoisyModel:
-    return NoisyModel(apply, structure.unflatten(leaves), inputs.example)
+def _noisy_model(
+    apply: Apply, structure: Any, leaves: Any, inputs: Signature, may_tile: bool, _: Any
+) -> NoisyModel:
+    return NoisyModel(
+        for_drawn_weights(apply) if may_tile else apply, structure.unflatten(leaves), inputs.example
+    )
 
 
 def _vector_products(jaxpr: Any, leaves: int) -> dict[Any, tuple[int, int]]:

@@ -75,7 +75,7 @@ def surrogate_losses(
 
 def _smooth_outputs(posterior: Gaussian, task: Task, x: Tree, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Return a batch's outputs but for their last noise, and that noise's standard deviation."""
-    model, weights = noisy_model(task), add(task.initial, posterior.mean)
+    model, weights = noisy_model(task, may_tile=True), add(task.initial, posterior.mean)
     count = len(jax.tree.leaves(x)[0])
     noise_of = _staggered_noise(model, key, count)
 

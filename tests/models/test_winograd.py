@@ -3,9 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from stable_priors.distributions.gaussian import Gaussian, Sampler
 from stable_priors.models.convolutions import for_drawn_weights, with_matrix_convolutions
-from stable_priors.models.noise import noisy_model
-from stable_priors.models.tasks import build_task
+from stable_priors.models.tamed import clipped
+from stable_priors.models.tasks import Task, build_task
 from stable_priors.settings.tables import ModelSettings
 
 IMAGE, KERNEL = (1, 16, 13, 14), (17, 16, 3, 3)  # neither side is a whole number of tiles
@@ -80,11 +81,34 @@ def test_a_jump_and_a_derivative_at_full_precision_keep_the_plain_sums():
     assert not is_tiled(drawn(lambda *arrays: jax.jit(jnp.sign)(convolve(*arrays))), kernels[0], images[0])
 
 
+def cnn(channels):
+    return build_task(ModelSettings(name="cnn", channels=channels, dense=0), (16, 16), 2, 0)
+
+
+def draws_are_tiled(task):
+    sampler = Sampler(task.initial, task.initial)
+    return is_tiled(lambda x: sampler.draw_logits(task, jax.random.key(0), x), task.example)
+
+
 def test_only_drawn_weights_are_tiled():
-    task = build_task(ModelSettings(name="cnn", channels=(16, 16), dense=0), (16, 16), 2, 0)
-    model = noisy_model(task)
-    assert is_tiled(model, task.initial, task.initial, model.noise, task.example)
+    task = cnn((16, 16))
+    assert draws_are_tiled(task)
     assert not is_tiled(task.apply, task.initial, task.example)
+
+
+def test_a_model_that_is_scored_in_blocks_predicts_with_the_same_plain_sums():
+    task = cnn((176, 176))
+    assert Gaussian(task.initial, task.initial).draws_in_blocks(task, 1)
+    assert not draws_are_tiled(task)
+
+
+def test_a_users_model_keeps_the_plain_sums_in_its_draws_and_its_clipped_gradients():
+    kernel, image = normals(KERNEL, IMAGE)
+    apply = with_matrix_convolutions(lambda head, x: convolve(kernel, x).sum((0, 2, 3)) @ head)
+    task = Task(np.zeros((KERNEL[0], 2), np.float32), apply, IMAGE, 2)
+    assert not draws_are_tiled(task)
+    with jax.default_matmul_precision("highest"):
+        assert not is_tiled(clipped(task, 1.0).training_loss, task.initial, image, np.int32(0))
 
 
 def test_a_pool_shares_its_gradient_among_ties():
