@@ -22,7 +22,7 @@ from stable_priors.data.forms import Form
 from stable_priors.data.hartley import LANES
 from stable_priors.data.images import deskew, require_grey_images
 from stable_priors.data.pca import whitening_projection
-from stable_priors.data.scattering import scatter
+from stable_priors.data.scattering import BY_FOURIER, scatter
 from stable_priors.data.table import Table
 from stable_priors.settings.tables import FeatureSettings
 
@@ -172,7 +172,7 @@ def _in_chunks(function: Callable[[Rows], jax.Array | Rows], rows: Rows) -> Rows
     """Apply a row-wise function to chunks whose shape, padded with zeros, depends only on that of a row."""
     values, wider = max(math.prod(rows.shape[1:]), 1), widening()
     size = min(max(_CHUNK_VALUES * wider // values, 1), _MAX_CHUNK_ROWS * wider)
-    size = size // LANES * LANES or size
+    size = size if BY_FOURIER.value else size // LANES * LANES or size
 
     def apply(start: int) -> jax.Array | Rows:
         part = rows[start : start + size]

@@ -13,6 +13,8 @@ from stable_priors.data.wavelets import wavelet_spectra, window
 
 _LONGEST_FOR_PRODUCTS = 40  # pixels a side, with the padding
 
+BY_FOURIER = jax.make_user_context(False)  # under it, features are rounded as version 0.1 rounded them
+
 
 @functools.partial(jax.jit, static_argnames=("scales", "angles"))
 def scatter(images: jax.Array | NDArray[np.float32], scales: int = 2, angles: int = 8) -> jax.Array:
@@ -31,7 +33,8 @@ def scatter(images: jax.Array | NDArray[np.float32], scales: int = 2, angles: in
     _check(images.shape, scales, angles)
     x = jnp.asarray(images, dtype=jnp.float32)
     x = _reflect(jnp.moveaxis(x, 3, 1) if x.ndim == 4 else x, 2**scales)
-    if is_cpu() and scales > 1 and isinstance(x.size, int) and max(x.shape[-2:]) <= _LONGEST_FOR_PRODUCTS:
+    is_small = isinstance(x.size, int) and max(x.shape[-2:]) <= _LONGEST_FOR_PRODUCTS
+    if is_cpu() and scales > 1 and is_small and not BY_FOURIER.value:
         return scatter_by_products(x, scales, angles)
 
     x = x[..., None, :, :]

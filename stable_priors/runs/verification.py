@@ -15,6 +15,7 @@ from stable_priors._util.room import NotEnoughMemory
 from stable_priors.bounds.rules import Unseen, fold_by_fold
 from stable_priors.certificate import Certificate
 from stable_priors.data.datasets import Dataset
+from stable_priors.data.scattering import BY_FOURIER
 from stable_priors.distributions.gaussian import Gaussian
 from stable_priors.evaluation.assessment import HEADLINE
 from stable_priors.pipeline.footprint import require_room_for_data
@@ -153,7 +154,8 @@ def _verdict(
         return Verdict((*findings, Finding("prior", False, detail), _bound(record, result, False)))
     if result.releases is not None:
         findings.append(releases_finding(problem.task, result, chosen))
-    features = feature_difference(problem, result.features, examples.x)
+    with BY_FOURIER(result.format == 1):  # other rounding may turn or flip a principal axis
+        features = feature_difference(problem, result.features, examples.x)
     claimed = replace(result, certificate=known(redrawn)) if risk.is_near else result
     matched = prior_finding(problem, claimed, rebuilt, features)
     bound = _bound(record, result, all(one.stands for one in (*findings, matched)))

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import stable_priors as sp
 from stable_priors.data import format_1
 from stable_priors.data.datasets import load_dataset
+from stable_priors.data.scattering import scatter
 from stable_priors.evaluation import assessment
 from stable_priors.pipeline.problem import read_examples
 from stable_priors.pipeline.unread import require_read, unread_by_run
@@ -70,6 +72,18 @@ def test_a_stored_run_loads_predicts_and_verifies(name):
     # A rule that changes the gradient broke that run's proof, so its prior is not one that a proof covers.
     assert verdict.status == (3 if name == "clipping-rule" else 0), verdict
     assert (verdict.vouched is None) == (name == "clipping-rule")
+
+
+def test_stored_features_are_refitted_by_the_ffts_that_made_them(monkeypatch):
+    def is_by_fourier():
+        return "fft" in str(jax.make_jaxpr(lambda x: scatter(x, 2, 1))(np.zeros((1, 4, 4), np.float32)))
+
+    seen = []
+    monkeypatch.setattr(
+        "stable_priors.runs.verification.feature_difference", lambda *_: seen.append(is_by_fourier()) or 0.0
+    )
+    assert sp.verify("runs/data-free").status == 0
+    assert (seen, is_by_fourier()) == ([True], False)
 
 
 def test_a_stored_sweep_opens_whole():
