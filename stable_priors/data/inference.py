@@ -9,7 +9,7 @@ import pandas as pd
 
 from stable_priors.data.cells import MISSING, TYPED, find_column, folded, spelling
 from stable_priors.data.columns import ColumnFormat, Kind, as_numeral, distinct_cells, fault, refuse
-from stable_priors.data.plain import Plain, Written, columns_of, fractions_in
+from stable_priors.data.plain import Plain, Written, by_column, columns_of, fractions_in
 from stable_priors.data.table import FOR_TEXT, Table, distinct_names
 from stable_priors.settings.tables import DataSettings, FeatureSettings
 
@@ -128,7 +128,8 @@ def infer_formats(
 ) -> Iterator[ColumnFormat]:
     """Yield each column's format, but for its letter case. `kinds` holds those that are known already."""
     missing, literal = (tuple(map(spelling, cells or ())) for cells in (data.missing, data.literal))
-    evidence = [_Evidence.of(column, missing, plain) for column, plain in columns or columns_of(frame)]
+    written = columns or columns_of(frame)
+    evidence = list(by_column(lambda one: _Evidence.of(one[0], missing, one[1]), written, frame))
     marks = {found.mark for found in evidence if found.unit is not None} - {None}
     usual = marks.pop() if len(marks) == 1 else None
     for at, (name, found) in enumerate(zip(distinct_names(frame.columns), evidence, strict=True)):

@@ -1,8 +1,8 @@
 """Numbers that are written plainly, which Arrow handles a whole column at a time."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stable_priors._util.threads import Result, begun
+
 TEXT = pd.ArrowDtype(pa.string())  # of a text file's cells
 
 _USUALLY_MISSING = pc.SetLookupOptions(pa.array(["", "?", "NA", "N/A", "null"]))
 _NULL = pa.scalar(None, pa.string())
-_TRIED = 100  # cells
+_TRIED, _LONG = 100, 20_000  # cells
 _FRACTION = "[+-]?[0-9]{{1,30}}[{marks}][0-9]{{1,30}}([eE][+-]?[0-9]{{1,2}})?"
 _AS_ONES, _AS_POINTS = bytes.maketrans(b"0123456789", b"1" * 10), bytes.maketrans(b",", b".")
 
@@ -38,7 +40,16 @@ Written = tuple[pd.Series, Plain | None]  # a column, with its numbers if it is 
 
 
 def columns_of(frame: pd.DataFrame) -> Iterator[Written]:
-    return ((column, plain_numbers(column)) for _, column in frame.items())
+    return by_column(lambda column: (column, plain_numbers(column)), (one for _, one in frame.items()), frame)
+
+
+def by_column(
+    function: Callable[[Any], Result], columns: Iterable[Any], frame: pd.DataFrame
+) -> Iterator[Result]:
+    """Map over a frame's columns in order, in threads if they are long."""
+    if len(frame) < _LONG:
+        return map(function, columns)
+    return (call.result() for _, call in begun(function, columns))
 
 
 def plain_numbers(column: pd.Series) -> Plain | None:

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from stable_priors._util.threads import begun
 from stable_priors.data.limits import require_table_size
 from stable_priors.data.plain import letters_of
 
@@ -34,10 +35,13 @@ def read_records(pieces: Iterable[bytes], separator: str, quotes: bool) -> tuple
     """
     parser, tables, index, spans = _Parser(separator, quotes), [], [], {}
     first, unclosed = 1, b""
-    for piece, following in pairwise(chain(pieces, [None])):
-        # An empty line is put after all but the last piece. The row that it ends is left for the next.
-        is_last = following is None
-        table = parser.table(text := unclosed + (piece or b"") + (b"" if is_last else b"\n"))
+    # An empty line is put after all but the last piece. The row that it ends is left for the next.
+    texts = (
+        ((piece or b"") + b"\n" * (then is not None), then is None)
+        for piece, then in pairwise(chain(pieces, [None]))
+    )
+    for (text, is_last), alone in begun(lambda pair: parser.table(pair[0]), texts):
+        table = parser.table(text := unclosed + text) if unclosed else alone.result()
         breaks = _line_ends(table)
         starts = np.append(0, np.cumsum(1 + breaks))  # the lines above each row
         _require_short_cells(table, first + starts[:-1])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stable_priors.data.cells import find_column, folded
 from stable_priors.data.columns import LARGEST, ColumnFormat, fault, place, refuse
 from stable_priors.data.limits import require_table_size
-from stable_priors.data.plain import Written, columns_of
+from stable_priors.data.plain import Written, by_column, columns_of
 
 FOR_TEXT = "free text must first be made into embeddings or tokens, as experiments/text/README.md shows"
 
@@ -40,9 +40,15 @@ class Table:
         """
         require_table_size(len(frame), len(frame.columns), bytes_each=8)
         numbers, words, faults = np.empty(frame.shape, order="F"), {}, []
-        written = columns or columns_of(frame)
-        for at, (format_, (column, plain)) in enumerate(zip(formats, written, strict=True)):
+
+        def filled(job: tuple[int, tuple[ColumnFormat, Written]]) -> tuple[pd.Series, NDArray[Any] | None]:
+            at, (format_, (column, plain)) = job
             numbers[:, at], found = format_.read(column, plain)
+            return column, found
+
+        jobs = enumerate(zip(formats, columns or columns_of(frame), strict=True))
+        for at, (column, found) in enumerate(by_column(filled, jobs, frame)):
+            format_ = formats[at]
             if found is not None:
                 words[at] = found
             if format_.kind != "number":

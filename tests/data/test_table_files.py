@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stable_priors.data import delimited, format_1
+from stable_priors.data import delimited, format_1, plain
 from stable_priors.data.columns import ColumnFormat
 from stable_priors.data.datasets import load_dataset
 from stable_priors.data.inference import infer_formats
@@ -343,6 +343,16 @@ def test_a_file_is_judged_whole_though_it_is_read_in_pieces(load, monkeypatch):
         load(content + "1,cat,x\n", "y")
     with pytest.raises(ValueError, match=r"line 3: field larger.*data\.quotes"):
         load(content.replace("7", '"7', 1), "y")
+
+
+def test_long_columns_are_read_in_threads_as_short_ones_are(load, monkeypatch):
+    monkeypatch.setattr(plain, "_LONG", 0)
+    found = load(SEMICOLONS)
+    in_threads = content_hash(found.x, found.y)
+    with pytest.raises(ValueError, match=r"line 8, column 'a'.*Also, line 8, column 'c'"):
+        load("a,b,c,y\n" + "1,2,3,p\n4,5,6,q\n" * 3 + "oops,5,1e99,p\n", "y")
+    monkeypatch.undo()
+    assert in_threads == content_hash(X, Y)
 
 
 @pytest.mark.parametrize("missing", [(), ("-", "7"), ("1,1",)])
