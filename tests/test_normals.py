@@ -5,7 +5,7 @@ import pytest
 from stable_priors._runtime.normals import normal
 
 
-@pytest.mark.parametrize("shape", [(3,), (41, 100)])
+@pytest.mark.parametrize("shape", [(3,), (7, 30), (41, 100)])
 def test_the_normals_are_those_of_jax(shape):
     keys = jax.random.split(jax.random.key(7), (2, 5))
     ours, theirs = (

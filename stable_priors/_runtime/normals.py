@@ -1,6 +1,6 @@
 """`jax.random.normal`'s own numbers, about three times as fast on a CPU.
 
-There JAX runs Threefry's rounds as a loop, each a pass through memory. Written out, they make one pass.
+There JAX runs Threefry's rounds as a loop, each a pass through memory. Written out, they share one.
 """
 
 import math
@@ -19,6 +19,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 _ONE = np.float32(1).view(np.uint32)
 _ABOVE_MINUS_ONE = np.nextafter(np.float32(-1), np.float32(0))
 _SHORT = 64  # a row of fewer numbers does not fill the vector registers
+_MANY = 2**15  # this many repay a loop of their own for the bits, which shortens each chain of operations
 
 
 def normal(key: jax.Array, shape: tuple[int, ...], dtype: Any = np.float32) -> jax.Array:
@@ -38,16 +39,25 @@ def _rows_of(count: int) -> Callable[[jax.Array], jax.Array]:
     def rows(keys: jax.Array) -> jax.Array:
         counters = partial(jax.lax.broadcasted_iota, np.uint32)
         if count < _SHORT:
-            return unfused(lambda keys: _normals(keys.T[:, None], counters((count, 1), 0)), keys).T
-        return unfused(lambda keys: _normals(keys.T[..., None], counters((1, count), 1)), keys)
+            return unfused(lambda keys: _normals(_bits(keys.T[:, None], counters((count, 1), 0))), keys).T
+
+        def bits(keys: jax.Array) -> jax.Array:
+            return _bits(keys.T[..., None], counters((1, count), 1))
+
+        are_many = len(keys) * count >= _MANY
+        return unfused(lambda keys: _normals(unfused(bits, keys) if are_many else bits(keys)), keys)
 
     rows.def_vmap(lambda n, _, keys: (rows(keys.reshape(-1, 2)).reshape(*keys.shape[:2], count), True))
     return rows
 
 
 @jax.jit  # so that its rounds are traced once for each shape
-def _normals(key: jax.Array, counters: jax.Array) -> jax.Array:
-    bits = jnp.bitwise_xor(*threefry(key, counters))
+def _bits(key: jax.Array, counters: jax.Array) -> jax.Array:
+    return jnp.bitwise_xor(*threefry(key, counters))
+
+
+@jax.jit
+def _normals(bits: jax.Array) -> jax.Array:
     uniform = jax.lax.bitcast_convert_type((bits >> 9) | _ONE, np.float32) - 1
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform + _ABOVE_MINUS_ONE)
 

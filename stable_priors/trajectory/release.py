@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stable_priors._runtime.normals import normal
+from stable_priors._runtime.programs import MODEST, compiled
 
 _WIDEST_RATIO = 2**16  # of an entry to sigma; beyond it, float32 keeps under 8 bits of the noise
 _ROUNDING = 1e-5  # relative, on the leak: its terms are squares in float32
@@ -25,7 +26,8 @@ def release(means: Any, sigma: float, key: jax.Array, step: int) -> Release:
     The leak is the log ratio itself, sum_k [||d_k||^2 / 2 - <xi, d_k>] with d_k = (mu_k - mu) / sigma.
     The second terms would cancel but for the rounding of mu, so their sum is charged whatever its sign.
     """
-    y, *measured = _release(means, np.float32(sigma), key, np.uint32(step))
+    program = compiled(_release, MODEST)  # whatever its size: the usual kernels add rows five times slower
+    y, *measured = program(means, np.float32(sigma), key, np.uint32(step))
     squares, drift, widest = jax.device_get(measured)
     squares = squares.sum(1, dtype=np.float64)
     leak = (squares.sum() / 2 + abs(float(drift))) * (1 + _ROUNDING)
@@ -33,7 +35,6 @@ def release(means: Any, sigma: float, key: jax.Array, step: int) -> Release:
     return Release(y, float(leak) if is_hidden else np.inf, sigma * float(np.sqrt(squares.max())))
 
 
-@jax.jit
 def _release(means: jax.Array, sigma: Any, key: jax.Array, step: Any) -> tuple[jax.Array, ...]:
     mean = jax.lax.optimization_barrier(means.mean(0))  # one rounding of it, for y and for the leak
     noise = normal(jax.random.fold_in(key, step), mean.shape)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from stable_priors._runtime.checksums import checksum
 from stable_priors._runtime.devices import place
@@ -106,6 +107,7 @@ class Walk:
 
         return due
 
+    @threadpool_limits.wrap(1, "blas")  # after each eigendecomposition, its threads would spin on XLA's cores
     def _follow(self, released: Callable[[Survey, int], dict[str, Any]]) -> Trajectory:
         task, aside = jax.device_put((self.task, self.aside))
         plan, key, rows = self.plan, stream(self.seed, "probes"), []
