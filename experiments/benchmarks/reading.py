@@ -1,11 +1,10 @@
 """Read a CSV file into a table of numbers and words with its labels, against `pandas.read_csv`."""
 
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from experiments.benchmarks.timing import Timing, clock, in_new_process
+from experiments.benchmarks.timing import Timing, clock, in_new_process, middle, timed_apart
 
 SHAPES = {"floats": (200_000, 49), "mixed": (200_000, 49), "commas": (200_000, 49), "wide": (3000, 784)}
 WORDS = ("red", "blue", "dark green", "Paris, Texas", 'say "hi"', "Köln", "NA")
@@ -17,8 +16,8 @@ def compared(kind: str, divisor: int) -> list[Timing]:
     with TemporaryDirectory() as folder:
         path = str(Path(folder) / "table.csv")
         in_new_process("reading.write", path, kind, divisor)
-        found = [in_new_process("reading.ours", path), in_new_process("reading.baseline", path, kind)]
-    return [replace(timing, peak=peak) for timing, peak in found]
+        sides = ("reading.ours", path), ("reading.baseline", path, kind)
+        return [middle(partial(timed_apart, *side)) for side in sides]
 
 
 def write(path: str, kind: str, divisor: int) -> None:

@@ -8,17 +8,14 @@ from functools import cache, partial
 
 from experiments.benchmarks import cold, release
 from experiments.benchmarks.reading import compared
-from experiments.benchmarks.timing import Timing, in_new_process, repeated
+from experiments.benchmarks.timing import Timing, in_new_process, middle, repeated, timed_apart
 
 NEIGHBOURS, NEIGHBOUR_STEPS = 64, 4
 NEIGHBOUR_EXAMPLES = {"mlp": 2000, "784-64-10": 20_000}
 BOUND = ("bound", "maurer", "--risk", "0.1", "--kl", "100", "--m", "10000", "--delta", "0.05")
 
 
-@cache  # rows share measurements
-def apart(name: str, *arguments: object) -> Timing:
-    timing, peak = in_new_process(name, *arguments)
-    return replace(timing, peak=peak)
+apart = cache(timed_apart)  # rows share measurements
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ def command(arguments: tuple[str, ...], _: int) -> Comparison:
 
 
 def cold_run(data: str, loosest: float, _: int) -> Comparison:
-    return Comparison(cold.run(data, loosest), apart("cold.imports"))
+    return Comparison(middle(partial(cold.run, data, loosest)), apart("cold.imports"))
 
 
 def since_release(data: str, _: int) -> Comparison:
@@ -140,9 +137,9 @@ ROWS = (
     Row("hold-out-mlp", "PBB's split prior, 0.0279", 10, partial(hold_out, "mlp", 0.0279)),
     Row("hold-out-cnn-hand-set-filters", "PBB's split prior, 0.0155", 20, partial(hold_out, "cnn", 0.0155)),
     Row("step-mlp", "PBB's step", 2, partial(posterior_step, "mlp", None, 1000)),
-    Row("step-cnn", "PBB's step", 2, partial(posterior_step, "cnn", None, 60)),
+    Row("step-cnn", "PBB's step", 2, partial(posterior_step, "cnn", None, 320)),
     Row("step-mlp-per-weight", "PBB's step", 2, partial(posterior_step, "mlp", "per-weight", 1000)),
-    Row("step-cnn-per-weight", "PBB's step", 2, partial(posterior_step, "cnn", "per-weight", 40)),
+    Row("step-cnn-per-weight", "PBB's step", 2, partial(posterior_step, "cnn", "per-weight", 320)),
     Row("neighbours-rate", "JAX's matrix product", 0.7, neighbour_rate),
     Row("neighbours-mlp", "retraining", None, partial(neighbours, "mlp")),
     Row("neighbours-784-64-10", "retraining", 2, partial(neighbours, "784-64-10")),

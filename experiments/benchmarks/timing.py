@@ -46,6 +46,11 @@ def in_new_process(name: str, *arguments: Any) -> tuple[Any, int]:
         return pool.submit(_with_peak, name, *arguments).result()
 
 
+def timed_apart(name: str, *arguments: Any) -> Timing:
+    timing, peak = in_new_process(name, *arguments)
+    return replace(timing, peak=peak)
+
+
 def _with_peak(name: str, *arguments: Any) -> tuple[Any, int]:
     result = pkgutil.resolve_name(f"{__package__}.{name}")(*arguments)
     unit = 1 if sys.platform == "darwin" else 1024
@@ -60,6 +65,12 @@ def repeated(work: Callable[[], Any], times: int) -> float:
         work()
         ticks.append(clock())
     return statistics.median(end - start for start, end in pairwise(ticks))
+
+
+def middle(measure: Callable[[], Timing]) -> Timing:
+    """Return the median of three measurements, for short work that must start cold. It fails if any does."""
+    timings = sorted((measure() for _ in range(3)), key=lambda one: one.seconds + one.compilation)
+    return next((one for one in timings if one.failed), timings[1])
 
 
 def with_jax(work: Callable[[], Any]) -> tuple[Timing, Any]:

@@ -10,7 +10,7 @@ from experiments.benchmarks.timing import Timing, repeated, with_jax
 from stable_priors.descent.chunks import losses
 from stable_priors.trajectory.survey import summed
 
-STEPS = 3
+STEPS = 16
 CHUNKS = (500, 2000)
 
 
@@ -28,6 +28,6 @@ def step_and_gradient(m: int, side: int, hidden: tuple[int, ...]) -> tuple[Timin
 
     def seconds(chunk: int) -> float:
         chunks = jax.device_put(sample.take(np.arange(m).reshape(-1, chunk)))
-        return repeated(lambda: jax.block_until_ready(gradient(task.initial, chunks)), 1)
+        return repeated(lambda: jax.block_until_ready(gradient(task.initial, chunks)), 3)
 
     return walk.each_of(STEPS), Timing(min(map(seconds, CHUNKS)))

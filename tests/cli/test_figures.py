@@ -15,6 +15,7 @@ from stable_priors.sweeps.grid import Grid
 from tests.report.made_up import made_up
 
 WITHOUT_JAX = "import sys; sys.modules['jax'] = None; from stable_priors.cli import main; sys.exit(main())"
+HEARS_CTRL_C = "import signal; signal.signal(2, signal.default_int_handler); "  # a background job does not
 TWO_CORES = "import joblib; joblib.cpu_count = lambda: 2; " + WITHOUT_JAX
 SLOW_WORKERS = """
 import pathlib, sys, time
@@ -80,7 +81,7 @@ def test_ctrl_c_while_workers_start_prints_one_line(tmp_path):
     for name in "ab":
         store(tmp_path / name, {"prior.steps": [0, 1]})
     (tmp_path / "sitecustomize.py").write_text(SLOW_WORKERS)
-    command = [sys.executable, "-c", TWO_CORES, "figures", tmp_path]
+    command = [sys.executable, "-c", HEARS_CTRL_C + TWO_CORES, "figures", tmp_path]
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.getcwd()}"}
     options = {"env": environment, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(command, **options) as running:
