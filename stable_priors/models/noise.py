@@ -8,7 +8,7 @@ distribution. So would noise that is added after a product has been rounded to b
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,19 +24,32 @@ from stable_priors.models.tasks import Apply, Task
 
 _LEAST_RESOLVED = 1e-28
 _SHIFTS = {"add", "reshape", "squeeze", "broadcast_in_dim"}
+_BANDS = 4  # with one, the wide variances of inputs that are always blank would count for the others
 
 
-class _RankOne(NamedTuple):
-    """A matrix as the outer product of two vectors."""
+class _LowRank(NamedTuple):
+    """A matrix as a sum of outer products of two vectors, which are stacked on the first axis."""
 
-    inputs: jax.Array  # has the matrix's own axes
-    outputs: jax.Array  # has the shape of its product with a vector
+    inputs: jax.Array  # each has the matrix's own axes
+    outputs: jax.Array  # each has the shape of the matrix's product with a vector
+
+    @classmethod
+    def of(cls, matrix: jax.Array, summed: Sequence[int], shape: tuple[int, ...]) -> "_LowRank":
+        """Band the inputs by their mean entry. Keep each input's sum, and each output's over each band."""
+        means = matrix.mean([at for at in range(matrix.ndim) if at not in summed], keepdims=True)
+        bands = jnp.digitize(means, jnp.linspace(means.min(), means.max(), _BANDS + 1)[1:-1])
+
+        def term(band: jax.Array) -> "_LowRank":
+            sums = jnp.where(bands == band, matrix, 0).sum(summed).reshape(shape)
+            return cls(jnp.where(bands == band, means, 0), sums / jnp.where(sums.any(), sums.mean(), 1))
+
+        return jax.vmap(term)(jnp.arange(_BANDS))
 
 
 class Squares(NamedTuple):
     """An array's squares in units of its largest entry, so that only extreme cases underflow."""
 
-    relative: Any  # an array, or in training a `_RankOne`
+    relative: Any  # an array, or in training a `_LowRank`
     unit: jax.Array
 
     @classmethod
@@ -100,19 +113,14 @@ class NoisyModel:
         return self._structure.unflatten([at in hidden and w.size >= least for at, w in enumerate(weights)])
 
     def coarse(self, scale: Weights, chosen: Weights) -> Weights:
-        """For training: `scale`, with stand-ins that need no matrix product for the chosen hidden arrays.
-
-        A stand-in's variances have rank one, and the same sums over each input and over each output.
-        """
+        """For training: `scale`, with stand-ins of low rank for the chosen hidden arrays' variances."""
         scales, is_chosen = map(self._structure.flatten_up_to, (scale, chosen))
         for equation in self._program.jaxpr.eqns:
             leaf, side = self._products.get(next(iter(equation.outvars), None), (None, None))
             if leaf is not None and is_chosen[leaf]:
                 squares, unit = Squares.of(scales[leaf])
                 summed = equation.params["dimension_numbers"][0][side]
-                inputs = squares.mean([at for at in range(squares.ndim) if at not in summed], keepdims=True)
-                outputs = squares.mean(summed).reshape(equation.outvars[0].aval.shape)
-                scales[leaf] = Squares(_RankOne(inputs, outputs / outputs.mean()), unit)
+                scales[leaf] = Squares(_LowRank.of(squares, summed, equation.outvars[0].aval.shape), unit)
         return self._structure.unflatten(scales)
 
     def unchecked(self, mean: Weights, scale: Weights, noise: Weights, x: Tree) -> jax.Array:
@@ -230,8 +238,8 @@ def _deviation(
         operands = (vector.relative, squares) if side else (squares, vector.relative)
         return product(*operands) if squares.ndim else vector.relative.sum() * squares
 
-    if isinstance(scale.relative, _RankOne):
-        variance = through(scale.relative.inputs) * scale.relative.outputs
+    if isinstance(scale.relative, _LowRank):
+        variance = jnp.tensordot(jax.vmap(through)(scale.relative.inputs).ravel(), scale.relative.outputs, 1)
     else:
         variance = through(scale.relative)
     positive = variance > _LEAST_RESOLVED

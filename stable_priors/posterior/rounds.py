@@ -2,7 +2,7 @@
 
 A variance for each weight doubles a step's matrix products. But a unit's variance is a sum over many weights,
 so it changes slowly, and each weight's part has a far less noisy gradient than that weight's mean has. So the
-first step of a round trains everything, and the others hold those variances, in a form of rank one.
+first step of a round trains everything, and the others hold those variances, in a form of low rank.
 """
 
 import math

@@ -18,21 +18,28 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 
 @pytest.mark.parametrize("on_left", [False, True])
-def test_a_stand_in_is_exact_for_variances_of_rank_one(on_left):
+@pytest.mark.parametrize(
+    "squares",
+    [
+        np.ones((3, 3)),
+        np.outer([0.5, 0.6, 2], [1, 3, 0.7]),
+        np.array([[1, 1, 1], [0.1, 0.3, 0.01], [0.11, 0.33, 0.011]]),
+    ],
+    ids=["equal", "rank one", "an input that is still at the prior"],
+)
+def test_a_stand_in_is_exact_where_each_band_of_inputs_has_rank_one(squares, on_left):
     def apply(w, x):
         return (w["hidden"] @ x if on_left else x @ w["hidden"]) @ w["head"]
 
-    random = np.random.default_rng(0)
-    rows, columns, x, noise = random.uniform(0.5, 2, (4, 3)).astype(np.float32)
+    x, noise = np.random.default_rng(0).uniform(0.5, 2, (2, 3)).astype(np.float32)
     mean = {"hidden": np.zeros((3, 3), np.float32), "head": np.eye(3, dtype=np.float32)}
-    scale = {"hidden": np.outer(rows, columns), "head": np.float32(0)}
+    scale = {"hidden": np.sqrt(squares.T if on_left else squares, dtype=np.float32), "head": np.float32(0)}
     model = NoisyModel(apply, mean, jax.ShapeDtypeStruct((3,), jnp.float32))
     assert model.is_hidden(9) == {"hidden": True, "head": False}
     found = model.unchecked(
         mean, model.coarse(scale, model.is_hidden(9)), {"hidden": noise, "head": noise}, x
     )
-    squares = scale["hidden"] ** 2
-    np.testing.assert_allclose(found, np.sqrt(squares @ x**2 if on_left else x**2 @ squares) * noise, 1e-5)
+    np.testing.assert_allclose(found, np.sqrt(x**2 @ squares) * noise, 1e-5)
 
 
 def test_only_a_rounds_first_step_moves_the_held_variances(monkeypatch):
