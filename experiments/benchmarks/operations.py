@@ -31,12 +31,12 @@ def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[
         "data": {"source": "data.npz"},
         "model": {"name": "mlp", "hidden": hidden},
         "prior": {"steps": 1, "learning_rate": 0.01},
-        "neighbours": {"count": 4},
         "posterior": {"steps": 5},
         "risk": {"draws": m},
     }
     np.savez("data.npz", x=x, y=y)
     Path("run.toml").write_text(tomli_w.dumps(settings))
+    Path("neighbours.toml").write_text(tomli_w.dumps(settings | {"neighbours": {"count": 4}}))
     prior = {"learning_rate": 0.01}
     Path("sweep.toml").write_text(
         tomli_w.dumps(settings | {"prior": prior, "sweep": {"prior": {"steps": [1, 2]}}})
@@ -45,8 +45,8 @@ def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[
     commands = {
         "`run`, `certify`": "run --config run.toml --out run",
         "`verify`": "verify run",
-        "`stability`, `measure_stability`": "stability --config run.toml --steps 2",
-        "`compare`": "compare --config run.toml --priors cross-fit proved",
+        "`stability`, `measure_stability`": "stability --config neighbours.toml --steps 2",
+        "`compare`": "compare --config neighbours.toml --priors cross-fit proved",
         "`sweep`": "sweep sweep.toml --out sweep",
         "`figures`": "figures sweep",
         "`check`, one part": f"check --only sampling --repeats {m}",
