@@ -2,7 +2,7 @@
 
     labels = Predictor("FOLDER").predict(x)
 
-It needs jax, flatbuffers and safetensors. A table also needs pandas, pyarrow, pydantic and psutil.
+It needs jax, flatbuffers and safetensors. A table also needs pandas, pyarrow, pydantic, psutil and joblib.
 """
 
 import hashlib

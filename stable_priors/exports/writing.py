@@ -22,7 +22,7 @@ FORMAT = "export-1"
 _LOADER = "certified_predictor"
 # The modules of `data` that read a table's cells, and the only others of ours that they import.
 _TABLE_READER = ("cells", "columns", "encoding", "limits", "plain", "table")
-_UTILITIES = {"refusals": "_util/refusals", "room": "_util/room"}
+_UTILITIES = {name: f"_util/{name}" for name in ("refusals", "room", "threads")}
 
 
 @off_mesh
