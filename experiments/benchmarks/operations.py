@@ -36,17 +36,17 @@ def _operations(m: int, classes: int, hidden: list[int]) -> dict[str, Callable[[
     }
     np.savez("data.npz", x=x, y=y)
     Path("run.toml").write_text(tomli_w.dumps(settings))
-    Path("neighbours.toml").write_text(tomli_w.dumps(settings | {"neighbours": {"count": 4}}))
     prior = {"learning_rate": 0.01}
     Path("sweep.toml").write_text(
         tomli_w.dumps(settings | {"prior": prior, "sweep": {"prior": {"steps": [1, 2]}}})
     )
     result = cache(lambda: sp.load("run"))
+    with_neighbours = "--config run.toml --set neighbours.count=4"
     commands = {
         "`run`, `certify`": "run --config run.toml --out run",
         "`verify`": "verify run",
-        "`stability`, `measure_stability`": "stability --config neighbours.toml --steps 2",
-        "`compare`": "compare --config neighbours.toml --priors cross-fit proved",
+        "`stability`, `measure_stability`": f"stability {with_neighbours} --steps 2",
+        "`compare`": f"compare {with_neighbours} --priors cross-fit proved",
         "`sweep`": "sweep sweep.toml --out sweep",
         "`figures`": "figures sweep",
         "`check`, one part": f"check --only sampling --repeats {m}",
